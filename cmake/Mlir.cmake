@@ -1,0 +1,54 @@
+# Finds the packaged MLIR and defines how the compiler's libraries are built.
+find_package(MLIR CONFIG QUIET HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT MLIR_FOUND OR NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR
+    "Taper needs MLIR and LLVM 22. On Debian or Ubuntu:\n"
+    "  apt-get install libmlir-22-dev mlir-22-tools llvm-22-dev clang-22 lld-22\n"
+    "For another installation, pass -DMLIR_DIR=<prefix>/lib/cmake/mlir.")
+endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
+  add_link_options(--ld-path=${LLVM_TOOLS_BINARY_DIR}/ld.lld)
+endif()
+
+add_library(TaperMlir INTERFACE)
+target_include_directories(TaperMlir INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(TaperMlir SYSTEM INTERFACE
+  ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/generated)
+target_link_libraries(TaperMlir INTERFACE MLIR LLVM)
+
+# taper_library(Name SOURCES ... [LINK ...] [EXCEPTIONS])
+# MLIR is built without exceptions, so only code that asks for them has them.
+function(taper_library name)
+  cmake_parse_arguments(ARG "EXCEPTIONS" "" "SOURCES;LINK" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC TaperMlir ${ARG_LINK})
+  # MLIR's templates compile much faster at -O1, and the time is spent in MLIR.
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  if(NOT ARG_EXCEPTIONS)
+    target_compile_options(${name} PRIVATE -fno-exceptions)
+  endif()
+endfunction()
+
+# taper_tablegen(Target File.td Output.inc "-flags" [Output.inc "-flags" ...])
+# Outputs are included by the path of the current source folder.
+function(taper_tablegen target source)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(folder ${PROJECT_BINARY_DIR}/generated/${folder})
+  file(MAKE_DIRECTORY ${folder})
+  file(GLOB inputs ${CMAKE_CURRENT_SOURCE_DIR}/*.td)
+  set(outputs)
+  set(pairs ${ARGN})
+  while(pairs)
+    list(POP_FRONT pairs output flags)
+    separate_arguments(flags)
+    add_custom_command(OUTPUT ${folder}/${output}
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${flags} --write-if-changed
+              -I ${MLIR_INCLUDE_DIRS} -I ${PROJECT_SOURCE_DIR}
+              ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${folder}/${output}
+      DEPENDS ${inputs})
+    list(APPEND outputs ${folder}/${output})
+  endwhile()
+  add_custom_target(${target}Generated DEPENDS ${outputs})
+  add_dependencies(${target} ${target}Generated)
+endfunction()

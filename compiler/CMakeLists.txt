@@ -1,0 +1,6 @@
+add_subdirectory(Core)
+add_subdirectory(Torch)
+add_subdirectory(Ops)
+add_subdirectory(Export)
+add_subdirectory(Codegen)
+add_subdirectory(Driver)

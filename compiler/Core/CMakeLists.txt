@@ -1,0 +1,13 @@
+taper_library(TaperCore SOURCES
+  Core.cpp
+  Origin.cpp
+  Size.cpp
+)
+taper_tablegen(TaperCore CoreOps.td
+  CoreDialect.h.inc "-gen-dialect-decls -dialect=core"
+  CoreDialect.cpp.inc "-gen-dialect-defs -dialect=core"
+  CoreEnums.h.inc -gen-enum-decls
+  CoreEnums.cpp.inc -gen-enum-defs
+  CoreOps.h.inc -gen-op-decls
+  CoreOps.cpp.inc -gen-op-defs
+)

@@ -1,0 +1,59 @@
+// The contract between generated code and the runtime.
+//
+// A program exports `taper_prepare` and `taper_main`. It imports the `taper_rt_`
+// functions below, its own kernels, and libm and compiler support routines.
+// Tensors are dense, in the axis order that the signature gives; a bool takes
+// one byte and is 0 or 1.
+#pragma once
+
+#include <cstdint>
+
+extern "C" {
+
+/// The runtime's state for one call. Generated code only passes it on.
+struct TaperCall;
+
+/// An argument. A scalar is a 0-d tensor of bool, int64 or float64. The runtime
+/// has checked the dtype, the rank and the static sizes.
+struct TaperInput {
+  const void *data;
+  const int64_t *sizes;
+};
+
+/// Runs once, at load: reads the weights and fills the constants, which are
+/// 64-byte aligned. The weights are not needed afterwards.
+using TaperPrepare = void(TaperCall *call, const void *const *weights,
+                          void *const *constants);
+
+/// Runs one call. It returns early once the call has failed.
+using TaperMain = void(TaperCall *call, const TaperInput *inputs,
+                       const void *const *constants);
+
+/// Does items [begin, end) of a launch. `scratch` is 64-byte aligned, private
+/// to the thread and not initialised.
+using TaperKernel = void(TaperCall *call, const int64_t *arguments,
+                         int64_t begin, int64_t end, void *scratch);
+
+/// The call's working memory, 64-byte aligned and not initialised. A function
+/// asks once. Null means that the call has failed.
+void *taper_rt_arena(TaperCall *call, int64_t bytes);
+
+/// Memory for result `index`, which has the given sizes. Null means that the
+/// call has failed; an empty tensor is not null.
+void *taper_rt_result(TaperCall *call, int64_t index, const int64_t *sizes);
+
+/// Runs items [0, count) and waits for them. Ranges of `grain` items are worth
+/// handing to another thread, and a thread should get consecutive ranges.
+/// Returns nonzero if the call has failed.
+int64_t taper_rt_launch(TaperCall *call, TaperKernel *kernel,
+                        const int64_t *arguments, int64_t count, int64_t grain,
+                        int64_t scratchBytes);
+
+/// Fails the call with one of the program's messages, unless it has failed
+/// already. Kernels call it from any thread, and then carry on within bounds.
+/// In the message `{N}` is `values[N]` as an integer and `{N:f}` is its bits as
+/// a double; `{{` is a brace.
+void taper_rt_fail(TaperCall *call, int64_t message, const int64_t *values,
+                   int64_t count);
+
+} // extern "C"
