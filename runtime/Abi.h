@@ -1,9 +1,9 @@
 // The contract between generated code and the runtime.
 //
-// A program exports `taper_prepare` and `taper_main`. It imports the `taper_rt_`
-// functions below, its own kernels, and libm and compiler support routines.
-// Tensors are dense, in the axis order that the signature gives; a bool takes
-// one byte and is 0 or 1.
+// A program exports `taper_prepare` and `taper_main`. It imports the
+// `taper_rt_` functions below, its own kernels, and libm and compiler support
+// routines. Tensors are dense, in the axis order that the signature gives; a
+// bool takes one byte and is 0 or 1.
 #pragma once
 
 #include <cstdint>

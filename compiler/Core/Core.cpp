@@ -94,9 +94,10 @@ TypedAttr getIdentity(Combiner combiner, Type type) {
   bool isExtreme = isMax || combiner == Combiner::Min;
   int unit = combiner == Combiner::Product;
   if (auto real = dyn_cast<FloatType>(type))
-    return isExtreme ? FloatAttr::get(type, APFloat::getInf(
-                                                real.getFloatSemantics(), isMax))
-                     : FloatAttr::get(type, unit);
+    return isExtreme
+               ? FloatAttr::get(
+                     type, APFloat::getInf(real.getFloatSemantics(), isMax))
+               : FloatAttr::get(type, unit);
   unsigned width = type.getIntOrFloatBitWidth();
   if (!isExtreme)
     return IntegerAttr::get(type, APInt(width, unit));

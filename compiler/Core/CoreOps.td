@@ -179,7 +179,7 @@ def Core_RefineOp : Core_CheckedOp<"refine"> {
   }];
   let arguments = (ins Core_Tensor:$input, Variadic<Index>:$sizes);
   let results = (outs Core_Tensor:$result);
-  let assemblyFormat = "$input" # Core_SizedTail;
+  let assemblyFormat = "$input" # !strconcat(" ", Core_SizedTail);
   let hasFolder = 1;
 }
 
@@ -191,7 +191,7 @@ def Core_ReshapeOp : Core_CheckedOp<"reshape"> {
   }];
   let arguments = (ins Core_Tensor:$input, Variadic<Index>:$sizes);
   let results = (outs Core_Tensor:$result);
-  let assemblyFormat = "$input" # Core_SizedTail;
+  let assemblyFormat = "$input" # !strconcat(" ", Core_SizedTail);
   let hasFolder = 1;
 }
 
@@ -216,7 +216,7 @@ def Core_BroadcastOp : Core_CheckedOp<"broadcast"> {
   }];
   let arguments = (ins Core_Tensor:$input, DenseI64ArrayAttr:$axes, Variadic<Index>:$sizes);
   let results = (outs Core_Tensor:$result);
-  let assemblyFormat = "$input $axes" # Core_SizedTail;
+  let assemblyFormat = "$input $axes" # !strconcat(" ", Core_SizedTail);
   let hasFolder = 1;
 }
 
@@ -232,7 +232,7 @@ def Core_SliceOp : Core_CheckedOp<"slice", [Pure, AttrSizedOperandSegments]> {
                        Variadic<Index>:$sizes);
   let results = (outs Core_Tensor:$result);
   let assemblyFormat =
-      "$input custom<DynamicIndexList>($starts, $staticStarts) `steps` $steps" # Core_SizedTail;
+      "$input custom<DynamicIndexList>($starts, $staticStarts) `steps` $steps" # !strconcat(" ", Core_SizedTail);
   let hasFolder = 1;
 }
 
@@ -264,7 +264,7 @@ def Core_PadOp : Core_CheckedOp<"pad", [Pure, AttrSizedOperandSegments]> {
   let assemblyFormat = [{
     $mode $input custom<DynamicIndexList>($low, $staticLow)
     (`with` `(` $value^ `:` type($value) `)`)?
-  }] # Core_SizedTail;
+  }] # !strconcat(" ", Core_SizedTail);
   let hasFolder = 1;
 }
 
@@ -367,7 +367,7 @@ def Core_WindowReduceOp : Core_CheckedOp<"window_reduce"> {
   let assemblyFormat = [{
     $combiner $input `window` $window `strides` $strides `dilations` $dilations
     `low` $low `high` $high
-  }] # Core_SizedTail;
+  }] # !strconcat(" ", Core_SizedTail);
 }
 
 def Core_MatmulOp : Core_CheckedOp<"matmul"> {

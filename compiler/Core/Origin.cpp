@@ -17,8 +17,8 @@ Origin Origin::of(Location loc) {
     origin.modulePath = name.getName().str();
   loc->walk([&](Location inner) {
     auto fused = dyn_cast<FusedLoc>(inner);
-    auto name = dyn_cast_or_null<StringAttr>(fused ? fused.getMetadata()
-                                                   : Attribute());
+    auto name =
+        dyn_cast_or_null<StringAttr>(fused ? fused.getMetadata() : Attribute());
     if (!name)
       return WalkResult::advance();
     origin.operatorName = name.str();
