@@ -1,0 +1,6 @@
+taper_library(TaperCodegen SOURCES
+  Cpu/Dialects.cpp
+  Cpu/LlvmLowering.cpp
+  Cpu/ObjectEmitter.cpp
+  LINK TaperCore
+)
