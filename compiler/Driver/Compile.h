@@ -1,0 +1,23 @@
+// Turns a core module into a program that is ready to run.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <memory>
+
+namespace taper::runtime {
+class Program;
+} // namespace taper::runtime
+
+namespace taper::driver {
+
+/// Compiles the one function of a verified core module for this CPU, or finds
+/// it in the disk cache, and prepares its weights. The program owns its copy of
+/// them, so the module's resources may go once this returns.
+///
+/// Consumes the function's body. On failure, reports diagnostics and returns
+/// null. `threads` prepare the weights; 0 asks for the default number.
+std::shared_ptr<const runtime::Program> compileProgram(mlir::ModuleOp module,
+                                                       int threads = 0);
+
+} // namespace taper::driver
