@@ -1,0 +1,11 @@
+taper_library(TaperTorch SOURCES
+  Schema.cpp
+)
+taper_tablegen(TaperTorch TorchOps.td
+  TorchDialect.h.inc "-gen-dialect-decls -dialect=torch"
+  TorchDialect.cpp.inc "-gen-dialect-defs -dialect=torch"
+  TorchTypes.h.inc "-gen-typedef-decls -typedefs-dialect=torch"
+  TorchTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=torch"
+  TorchOps.h.inc -gen-op-decls
+  TorchOps.cpp.inc -gen-op-defs
+)
