@@ -1,7 +1,11 @@
 taper_library(TaperCore SOURCES
   Core.cpp
+  CoreDialect.cpp
+  Element.cpp
+  Folders.cpp
   Origin.cpp
   Size.cpp
+  Verifiers.cpp
 )
 taper_tablegen(TaperCore CoreOps.td
   CoreDialect.h.inc "-gen-dialect-decls -dialect=core"

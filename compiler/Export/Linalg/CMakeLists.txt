@@ -1,0 +1,1 @@
+taper_library(TaperScalarLowering SOURCES ScalarLowering.cpp)
