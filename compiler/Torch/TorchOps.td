@@ -88,7 +88,7 @@ def Torch_TupleConstructOp : Torch_Op<"prim.TupleConstruct", [Pure]> {
   let arguments = (ins Variadic<Torch_Value>:$elements);
   let results = (outs Torch_TupleType:$result);
   let assemblyFormat = [{
-    $elements attr-dict `:` (type($elements)^ `->`)? qualified(type($result))
+    $elements attr-dict `:` custom<TupleTypes>(type($elements), type($result))
   }];
   let hasVerifier = 1;
 }
