@@ -1,5 +1,9 @@
 taper_library(TaperTorch SOURCES
+  AtenOp.cpp
+  Canonicalization.cpp
   Schema.cpp
+  StructuralOps.cpp
+  Types.cpp
 )
 taper_tablegen(TaperTorch TorchOps.td
   TorchDialect.h.inc "-gen-dialect-decls -dialect=torch"

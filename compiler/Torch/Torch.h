@@ -12,6 +12,10 @@
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+namespace mlir {
+class PatternRewriter;
+} // namespace mlir
+
 namespace taper::torch {
 
 /// `!torch.vtensor` or `!torch.tensor`.
