@@ -2,6 +2,7 @@ taper_library(TaperCore SOURCES
   Core.cpp
   CoreDialect.cpp
   Element.cpp
+  Evaluate.cpp
   Folders.cpp
   Origin.cpp
   Size.cpp
@@ -15,3 +16,5 @@ taper_tablegen(TaperCore CoreOps.td
   CoreOps.h.inc -gen-op-decls
   CoreOps.cpp.inc -gen-op-defs
 )
+
+taper_library(TaperInterpreter SOURCES Interpreter.cpp LINK TaperCore)

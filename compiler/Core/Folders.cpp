@@ -1,6 +1,6 @@
 // Folds that keep every bit of a result, and every fact about its sizes.
 #include "compiler/Core/Core.h"
-#include "compiler/Core/Element.h"
+#include "compiler/Core/Evaluate.h"
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
@@ -201,6 +201,53 @@ OpFoldResult ConcatOp::fold(FoldAdaptor) {
   return {};
 }
 
+/// Large literals would bloat the IR, and are better computed at load.
+static bool isSmall(Type type) {
+  constexpr int64_t kMostElements = 64;
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.hasStaticShape() &&
+         llvm::all_of(tensor.getShape(),
+                      [](int64_t size) { return size <= kMostElements; }) &&
+         tensor.getNumElements() <= kMostElements;
+}
+
+static DenseElementsAttr foldSplats(Operation *op,
+                                    ArrayRef<Attribute> operands) {
+  std::optional<Elementwise> kind = getElementwiseKind(op);
+  if (!kind || !llvm::all_of(operands, getSplat))
+    return {};
+  auto elements = llvm::map_to_vector(operands, [](Attribute operand) {
+    return Element::of(getSplat(operand).getSplatValue<Attribute>());
+  });
+  Element value = computeElementwise(
+      *kind, getSplat(operands.back()).getElementType(), elements);
+  RankedTensorType type = getTensorType(op->getResult(0));
+  return DenseElementsAttr::get(
+      type, Attribute(value.toAttribute(type.getElementType())));
+}
+
+/// An iota stays, since back ends can reason about it.
+static DenseElementsAttr foldLiterals(Operation *op,
+                                      ArrayRef<Attribute> operands) {
+  if (!canEvaluate(op) || operands.empty() ||
+      !llvm::all_of(op->getOperandTypes(), isSmall) ||
+      !isSmall(op->getResult(0).getType()))
+    return {};
+  SmallVector<Array> arrays;
+  for (Attribute operand : operands) {
+    auto literal = dyn_cast_if_present<DenseElementsAttr>(operand);
+    if (!literal)
+      return {};
+    arrays.push_back(*Array::of(literal));
+  }
+  Array result = evaluate(
+      op, llvm::map_to_vector(arrays, [](const Array &a) { return &a; }));
+  auto elements = llvm::map_to_vector(result.data, [&](Element element) {
+    return Attribute(element.toAttribute(result.element));
+  });
+  return DenseElementsAttr::get(getTensorType(op->getResult(0)), elements);
+}
+
 namespace {
 
 /// MLIR asks this about an op that its own folder left alone.
@@ -209,10 +256,13 @@ struct ConstantFolding final : DialectFoldInterface {
 
   LogicalResult fold(Operation *op, ArrayRef<Attribute> operands,
                      SmallVectorImpl<OpFoldResult> &results) const override {
-    if (!isa<ReverseOp>(op) || !getSplat(operands.front()))
-      return failure();
-    results.push_back(operands.front());
-    return success();
+    DenseElementsAttr value = isa<ReverseOp>(op) ? getSplat(operands.front())
+                                                 : foldSplats(op, operands);
+    if (!value)
+      value = foldLiterals(op, operands);
+    if (value)
+      results.push_back(value);
+    return success(static_cast<bool>(value));
   }
 };
 
