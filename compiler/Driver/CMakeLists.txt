@@ -1,0 +1,5 @@
+taper_library(TaperSession SOURCES
+  Registration.cpp
+  Session.cpp
+  LINK TaperCore TaperTorch
+)

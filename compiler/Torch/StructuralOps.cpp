@@ -26,6 +26,16 @@ static void printTupleTypes(OpAsmPrinter &printer, Operation *,
   printer << tuple;
 }
 
+static ParseResult parseInlineMap(OpAsmParser &parser, AffineMapAttr &map) {
+  return parser.parseAttribute(map);
+}
+
+/// Printing the attribute would hoist it into an alias.
+static void printInlineMap(OpAsmPrinter &printer, Operation *,
+                           AffineMapAttr map) {
+  printer.getStream() << "affine_map<" << map.getValue() << ">";
+}
+
 #include "compiler/Torch/TorchDialect.cpp.inc"
 #define GET_OP_CLASSES
 #include "compiler/Torch/TorchOps.cpp.inc"

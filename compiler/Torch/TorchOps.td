@@ -164,7 +164,7 @@ def Torch_BindSymbolicShapeOp : Torch_Op<"bind_symbolic_shape"> {
   let arguments = (ins Torch_ValueTensorType:$tensor, Variadic<Torch_IntType>:$symbols,
                        Torch_AffineMapAttr:$shape_expressions);
   let assemblyFormat = [{
-    $tensor `,` `[` $symbols `]` `,` $shape_expressions attr-dict
+    $tensor `,` `[` $symbols `]` `,` custom<InlineMap>($shape_expressions) attr-dict
     `:` qualified(type($tensor))
   }];
   let hasVerifier = 1;

@@ -1,0 +1,33 @@
+#include "compiler/Driver/Registration.h"
+
+#include "compiler/Core/Core.h"
+#include "compiler/Torch/Torch.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace taper::driver {
+
+void registerDialects(DialectRegistry &registry) {
+  registry
+      .insert<arith::ArithDialect, cf::ControlFlowDialect, core::CoreDialect,
+              func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
+              scf::SCFDialect, tensor::TensorDialect, torch::TorchDialect>();
+}
+
+void registerPasses() {
+  registerPass([] { return createCanonicalizerPass(); });
+  registerPass(createCSEPass);
+  registerPass(createStripDebugInfoPass);
+  registerPass(createSymbolDCEPass);
+}
+
+} // namespace taper::driver
