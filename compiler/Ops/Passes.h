@@ -1,0 +1,28 @@
+// The passes that apply the operator table.
+//
+// Both take operators by overload ("aten.add.Tensor") or by base name
+// ("aten.add"), which stands for all its overloads.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace mlir {
+class Pass;
+} // namespace mlir
+
+namespace taper::ops {
+
+/// `convert-torch-to-core`, on a module. It converts whole functions, with
+/// their signatures. An operator in `keep` becomes one `core.composite` of its
+/// name.
+std::unique_ptr<mlir::Pass>
+createConvertTorchToCorePass(const std::vector<std::string> &keep = {});
+
+/// `torch-decompose-complex-ops`, on any op that holds torch ops. It replaces
+/// each operator outside `legalOps` by the ATen calls of its definition.
+std::unique_ptr<mlir::Pass>
+createDecomposeComplexOpsPass(const std::vector<std::string> &legalOps = {});
+
+} // namespace taper::ops
