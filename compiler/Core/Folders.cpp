@@ -1,4 +1,5 @@
 // Folds that keep every bit of a result, and every fact about its sizes.
+#include "compiler/Core/AxisTrace.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Evaluate.h"
 
@@ -10,30 +11,6 @@
 using namespace mlir;
 
 namespace taper::core {
-
-/// Follows an axis back to a static size or to the op that introduces it.
-static AxisRef traceAxis(AxisRef at) {
-  while (getTensorType(at.tensor).isDynamicDim(at.axis)) {
-    Operation *producer = at.tensor.getDefiningOp();
-    std::optional<AxisRef> source =
-        producer ? getSizeSource(producer, at.axis) : std::nullopt;
-    if (!source)
-      break;
-    at = *source;
-  }
-  return at;
-}
-
-/// The `sizes` operand for a dynamic axis, if its producer has one.
-static Value getStatedSize(AxisRef at) {
-  Operation *producer = at.tensor.getDefiningOp();
-  std::optional<ValueRange> sizes =
-      producer ? getSizeOperands(producer) : std::nullopt;
-  RankedTensorType type = getTensorType(at.tensor);
-  if (!sizes || !type.isDynamicDim(at.axis))
-    return {};
-  return (*sizes)[type.getDynamicDimIndex(at.axis)];
-}
 
 static bool isSizeOf(Value size, AxisRef at) {
   at = traceAxis(at);
