@@ -1,5 +1,5 @@
 taper_library(TaperSession SOURCES
   Registration.cpp
   Session.cpp
-  LINK TaperCore TaperTorch
+  LINK TaperCore TaperLinalgExport TaperTorch
 )

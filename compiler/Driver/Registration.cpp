@@ -1,6 +1,7 @@
 #include "compiler/Driver/Registration.h"
 
 #include "compiler/Core/Core.h"
+#include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Torch/Torch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -28,6 +29,7 @@ void registerPasses() {
   registerPass(createCSEPass);
   registerPass(createStripDebugInfoPass);
   registerPass(createSymbolDCEPass);
+  lowering::registerLinalgExportPasses();
 }
 
 } // namespace taper::driver
