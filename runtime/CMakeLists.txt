@@ -1,0 +1,33 @@
+# Shared, so that the compiler's and the runtime's Python extensions have one
+# thread pool between them.
+add_library(TaperRuntime SHARED
+  CApi.cpp
+  Call.cpp
+  Checksum.cpp
+  CpuFeatures.cpp
+  Encoding.cpp
+  File.cpp
+  Image.cpp
+  Imports.cpp
+  Memory.cpp
+  OpenMp.cpp
+  Processors.cpp
+  Program.cpp
+  ProgramFile.cpp
+  Signature.cpp
+  Strided.cpp
+  ThreadPool.cpp
+  Threads.cpp
+)
+set_target_properties(TaperRuntime PROPERTIES
+  OUTPUT_NAME taper_runtime VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(TaperRuntime PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(TaperRuntime PRIVATE -fno-exceptions $<$<CONFIG:Release>:-O2>)
+# The workers run this library's code until the process ends, so it stays loaded.
+target_link_options(TaperRuntime PRIVATE
+  LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+find_package(Threads REQUIRED)
+target_link_libraries(TaperRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+install(TARGETS TaperRuntime LIBRARY DESTINATION taper)
+install(FILES include/taper.h DESTINATION taper/include)

@@ -1,0 +1,148 @@
+#include "runtime/Call.h"
+
+#include "runtime/Threads.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+
+namespace taper::runtime {
+
+static constinit Shelf<Workspace, 64> idleWorkspaces;
+
+void releaseIdleWorkspaces() { idleWorkspaces.clear(); }
+
+Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes) {
+  std::optional<int64_t> bytes = getDenseBytes(dtype, sizes);
+  if (!bytes)
+    return Error{"cannot allocate " + describeTensor(getName(dtype), sizes) +
+                 ": a size is negative or too large"};
+  return allocateBuffer(*bytes);
+}
+
+std::string formatMessage(std::string_view text,
+                          std::span<const int64_t> values) {
+  std::string result;
+  while (!text.empty()) {
+    if (text.starts_with('{')) {
+      size_t index = values.size();
+      const char *end = text.data() + text.size();
+      std::string_view rest(std::from_chars(text.data() + 1, end, index).ptr,
+                            end);
+      bool isFloat = rest.starts_with(":f}");
+      if (index < values.size() && (isFloat || rest.starts_with('}'))) {
+        char digits[32];
+        std::to_chars_result number =
+            isFloat ? std::to_chars(digits, std::end(digits),
+                                    std::bit_cast<double>(values[index]))
+                    : std::to_chars(digits, std::end(digits), values[index]);
+        result.append(digits, number.ptr);
+        text = rest.substr(isFloat ? 3 : 1);
+        continue;
+      }
+    }
+    result += text.front();
+    text.remove_prefix(text.starts_with("{{") ? 2 : 1);
+  }
+  return result;
+}
+
+} // namespace taper::runtime
+
+using namespace taper::runtime;
+
+TaperCall::TaperCall(const ProgramCode &code, int threads)
+    : code(code), threads(threads > 0 ? std::min(threads, kMostThreads)
+                                      : getDefaultThreads()),
+      workspace(idleWorkspaces.take([](const Workspace &) { return true; })),
+      results(code.signature.outputs.size()) {
+  if (!workspace)
+    workspace = std::make_unique<Workspace>();
+}
+
+TaperCall::~TaperCall() { idleWorkspaces.put(std::move(workspace)); }
+
+bool TaperCall::check(const Status &outcome) {
+  if (outcome.failed() && !failed.exchange(true))
+    status = outcome;
+  return !outcome.failed();
+}
+
+void *TaperCall::allocateArena(int64_t bytes) {
+  if (hasFailed() || !check(workspace->arena.reserve(bytes)))
+    return nullptr;
+  return workspace->arena.data();
+}
+
+void *TaperCall::allocateResult(int64_t index, const int64_t *sizes) {
+  if (hasFailed())
+    return nullptr;
+  const TensorSpec &spec = code.signature.outputs[index];
+  Result &result = results[index];
+  result.sizes.assign(sizes, sizes + spec.sizes.size());
+  Expected<Buffer> buffer = allocateTensor(spec.dtype, result.sizes);
+  if (!check(buffer))
+    return nullptr;
+  result.data = std::move(*buffer);
+  return result.data.get();
+}
+
+void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
+                       int64_t count, int64_t grain, int64_t scratchBytes) {
+  if (hasFailed() || count <= 0)
+    return;
+  // Whole pages, since prefetchers would take lines from a neighbour's end.
+  constexpr uint64_t kScratchAlignment = 4096;
+  uint64_t totalBytes;
+  if (scratchBytes < 0 ||
+      __builtin_mul_overflow(alignUp(scratchBytes, kScratchAlignment), threads,
+                             &totalBytes))
+    totalBytes = UINT64_MAX;
+  Pages &scratch = workspace->scratch;
+  if (!check(scratch.reserve(totalBytes)))
+    return;
+
+  // A thread's part stays put from launch to launch, and so in its cache.
+  struct Context {
+    TaperCall *call;
+    TaperKernel *kernel;
+    const int64_t *arguments;
+    char *scratch;
+    size_t scratchStride;
+  } context = {this, kernel, arguments, scratch.data(),
+               scratch.size() / threads / kScratchAlignment *
+                   kScratchAlignment};
+  parallelFor(
+      threads, count, grain,
+      [](void *pointer, int thread, int64_t begin, int64_t end) {
+        auto &shared = *static_cast<Context *>(pointer);
+        shared.kernel(shared.call, shared.arguments, begin, end,
+                      shared.scratch + thread * shared.scratchStride);
+      },
+      &context);
+}
+
+void TaperCall::fail(int64_t message, std::span<const int64_t> values) {
+  if (!hasFailed())
+    check(Error{formatMessage(code.messages[message], values)});
+}
+
+void *taper_rt_arena(TaperCall *call, int64_t bytes) {
+  return call->allocateArena(bytes);
+}
+
+void *taper_rt_result(TaperCall *call, int64_t index, const int64_t *sizes) {
+  return call->allocateResult(index, sizes);
+}
+
+int64_t taper_rt_launch(TaperCall *call, TaperKernel *kernel,
+                        const int64_t *arguments, int64_t count, int64_t grain,
+                        int64_t scratchBytes) {
+  call->launch(kernel, arguments, count, grain, scratchBytes);
+  return call->hasFailed();
+}
+
+void taper_rt_fail(TaperCall *call, int64_t message, const int64_t *values,
+                   int64_t count) {
+  call->fail(message, {values, size_t(count)});
+}

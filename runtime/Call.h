@@ -1,0 +1,54 @@
+// The state of one call, behind the functions of Abi.h.
+#pragma once
+
+#include "runtime/Abi.h"
+#include "runtime/Program.h"
+
+namespace taper::runtime {
+
+/// A call's working memory. All programs draw on one stock of these, so a model
+/// that was compiled in pieces needs only as much as its largest piece.
+struct Workspace {
+  Pages arena;
+  Pages scratch;
+};
+
+void releaseIdleWorkspaces();
+
+Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes);
+
+/// Fills in a message as `taper_rt_fail` describes.
+std::string formatMessage(std::string_view text,
+                          std::span<const int64_t> values);
+
+} // namespace taper::runtime
+
+struct TaperCall {
+public:
+  TaperCall(const taper::runtime::ProgramCode &code, int threads);
+  ~TaperCall();
+
+  void *allocateArena(int64_t bytes);
+  void *allocateResult(int64_t index, const int64_t *sizes);
+  void launch(TaperKernel *kernel, const int64_t *arguments, int64_t count,
+              int64_t grain, int64_t scratchBytes);
+  void fail(int64_t message, std::span<const int64_t> values);
+
+  bool hasFailed() const { return failed.load(std::memory_order_relaxed); }
+  /// Only between launches.
+  const taper::runtime::Status &getStatus() const { return status; }
+  std::vector<taper::runtime::Result> takeResults() {
+    return std::move(results);
+  }
+
+private:
+  /// Keeps the first error. Returns true if `outcome` is a success.
+  bool check(const taper::runtime::Status &outcome);
+
+  const taper::runtime::ProgramCode &code;
+  int threads;
+  std::unique_ptr<taper::runtime::Workspace> workspace;
+  std::vector<taper::runtime::Result> results;
+  std::atomic<bool> failed = false;
+  taper::runtime::Status status;
+};

@@ -1,0 +1,92 @@
+// Memory for code, constants, arenas and results.
+#pragma once
+
+#include "runtime/Status.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace taper::runtime {
+
+inline constexpr size_t kCacheLine = 64;
+
+constexpr uint64_t alignUp(uint64_t value, uint64_t alignment) {
+  return (value + alignment - 1) / alignment * alignment;
+}
+
+/// Zeroed pages from the kernel, huge ones if they are worth it.
+class Pages {
+public:
+  Pages() = default;
+  Pages(Pages &&other) noexcept { *this = std::move(other); }
+  Pages &operator=(Pages &&other) noexcept {
+    std::swap(start, other.start);
+    std::swap(length, other.length);
+    return *this;
+  }
+  ~Pages();
+
+  static Expected<Pages> allocate(uint64_t bytes);
+  /// Ensures room for `bytes`. Growing loses the contents.
+  Status reserve(uint64_t bytes);
+
+  char *data() const { return start; }
+  size_t size() const { return length; }
+
+private:
+  char *start = nullptr;
+  size_t length = 0;
+};
+
+/// A tensor's memory: aligned to a cache line, not initialised and never null.
+struct BufferDeleter {
+  void operator()(void *data) const;
+};
+using Buffer = std::unique_ptr<void, BufferDeleter>;
+
+/// Large buffers are recycled, since faulting in fresh pages can take longer
+/// than the kernel that fills them.
+Expected<Buffer> allocateBuffer(uint64_t bytes);
+void releaseIdleBuffers();
+
+/// Keeps up to `N` idle objects for any thread to take. It has no lock that a
+/// fork could copy while held, and no destructor that could run during a call.
+template <typename T, size_t N>
+class Shelf {
+public:
+  /// Returns an object that `fits`, or null.
+  template <typename Predicate>
+  std::unique_ptr<T> take(Predicate fits) {
+    for (std::atomic<T *> &slot : slots) {
+      if (!slot.load(std::memory_order_relaxed))
+        continue;
+      std::unique_ptr<T> item(slot.exchange(nullptr));
+      if (item && fits(*item))
+        return item;
+      item.reset(slot.exchange(item.release()));
+    }
+    return nullptr;
+  }
+
+  /// A full shelf drops its objects in turn.
+  void put(std::unique_ptr<T> item) {
+    T *pointer = item.release();
+    for (std::atomic<T *> &slot : slots)
+      if (T *empty = nullptr; slot.compare_exchange_strong(empty, pointer))
+        return;
+    delete slots[evictions++ % N].exchange(pointer);
+  }
+
+  void clear() {
+    for (std::atomic<T *> &slot : slots)
+      delete slot.exchange(nullptr);
+  }
+
+private:
+  std::atomic<T *> slots[N] = {};
+  std::atomic<size_t> evictions = 0;
+};
+
+} // namespace taper::runtime

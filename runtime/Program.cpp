@@ -1,0 +1,176 @@
+#include "runtime/Program.h"
+
+#include "runtime/Call.h"
+
+#include <algorithm>
+
+namespace taper::runtime {
+
+Expected<std::shared_ptr<Program>> Program::create(ProgramCode code) {
+  if (Status status = checkCpu(code.cpu); status.failed())
+    return status.error();
+  if (Status status = code.signature.verify(); status.failed())
+    return status.error();
+  Expected<Pages> executable = loadImage(code.image);
+  if (executable.failed())
+    return executable.error();
+
+  std::vector<size_t> offsets;
+  int64_t total = 0;
+  for (int64_t bytes : code.constantBytes) {
+    offsets.push_back(total);
+    if (bytes < 0 ||
+        __builtin_add_overflow(total, alignUp(bytes, kCacheLine), &total))
+      return Error{"the program's constants are larger than any memory"};
+  }
+  Expected<Pages> memory = Pages::allocate(total);
+  if (memory.failed())
+    return memory.error();
+
+  std::shared_ptr<Program> program(new Program);
+  program->code = std::move(code);
+  program->executable = std::move(*executable);
+  program->memory = std::move(*memory);
+  program->constantsBytes = total;
+  for (size_t offset : offsets)
+    program->constants.push_back(program->memory.data() + offset);
+  return program;
+}
+
+Program::~Program() {
+  // They may have grown for this program's sake. The others regrow them.
+  releaseIdleWorkspaces();
+  releaseIdleBuffers();
+}
+
+Status Program::prepare(std::span<const void *const> weights, int threads) {
+  Status status;
+  {
+    TaperCall call(code, threads);
+    reinterpret_cast<TaperPrepare *>(
+        executable.data() + code.image.prepareOffset)(&call, weights.data(),
+                                                      constants.data());
+    status = call.getStatus();
+  }
+  // Rearranging weights can take far more room than any call.
+  releaseIdleWorkspaces();
+  return status;
+}
+
+static bool matches(const TensorSpec &spec, const TensorView &view) {
+  return view.dtype == spec.dtype &&
+         std::ranges::equal(
+             spec.sizes, view.sizes, [](int64_t expected, int64_t size) {
+               return size >= 0 &&
+                      (expected == kDynamicSize || expected == size);
+             });
+}
+
+/// The program computes as if its inputs were separate, which is only right if
+/// no write to one would have been seen through another.
+static Status checkUpdatable(const Signature &signature,
+                             std::span<const TensorView> inputs, size_t index) {
+  auto refuse = [&](const std::string &reason) {
+    return Error{signature.nameArgument(index) + " is modified in place, but " +
+                 reason};
+  };
+  if (!inputs[index].isWritable)
+    return refuse("it is read-only");
+  if (overlapsItself(inputs[index]))
+    return refuse("some of its elements share memory; pass a copy");
+  for (size_t other = 0; other < inputs.size(); ++other)
+    if (other != index && overlap(inputs[index], inputs[other]))
+      return refuse("it shares memory with " + signature.nameArgument(other) +
+                    "; pass a copy of one");
+  return {};
+}
+
+static Status checkInputs(const Signature &signature,
+                          std::span<const TensorView> inputs) {
+  if (Status status = signature.checkArgumentCount(inputs.size());
+      status.failed())
+    return status;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView &input = inputs[i];
+    if (!matches(signature.inputs[i], input))
+      return signature.refuseArgument(
+          i, describeTensor(getName(input.dtype), input.sizes));
+    if (!input.data && !input.isEmpty())
+      return signature.refuseArgument(i, "a tensor without data");
+  }
+  for (const TensorSpec &output : signature.outputs)
+    if (output.updates)
+      if (Status status = checkUpdatable(signature, inputs, *output.updates);
+          status.failed())
+        return status;
+  return {};
+}
+
+static Expected<Buffer> copyToLayout(const TensorView &view,
+                                     std::span<const int64_t> order) {
+  Expected<Buffer> buffer = allocateTensor(view.dtype, view.sizes);
+  if (buffer.failed())
+    return buffer;
+  std::vector<int64_t> strides =
+      getDenseStrides(view.sizes, order, getElementBytes(view.dtype));
+  copy(view, {view.dtype, view.sizes, strides.data(), buffer->get()});
+  return buffer;
+}
+
+static Status writeBack(const Signature &signature,
+                        std::span<const TensorView> inputs,
+                        std::span<Result> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TensorSpec &spec = signature.outputs[i];
+    if (!results[i].data)
+      return Error{"the program did not produce result " + std::to_string(i)};
+    if (spec.updates &&
+        !std::ranges::equal(results[i].sizes, inputs[*spec.updates].sizes))
+      return Error{signature.nameArgument(*spec.updates) +
+                   " cannot be resized in place to " +
+                   describeTensor(getName(spec.dtype), results[i].sizes)};
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TensorSpec &spec = signature.outputs[i];
+    if (!spec.updates)
+      continue;
+    Result result = std::move(results[i]);
+    std::vector<int64_t> strides =
+        getDenseStrides(result.sizes, spec.order, getElementBytes(spec.dtype));
+    copy({spec.dtype, result.sizes, strides.data(), result.data.get()},
+         inputs[*spec.updates]);
+  }
+  return {};
+}
+
+Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
+                                           int threads) const {
+  const Signature &signature = code.signature;
+  if (Status status = checkInputs(signature, inputs); status.failed())
+    return status.error();
+
+  std::vector<TaperInput> dense(inputs.size());
+  std::vector<Buffer> copies;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView &input = inputs[i];
+    dense[i] = {input.data, input.sizes.data()};
+    if (input.data && input.hasLayout(signature.inputs[i].order))
+      continue;
+    Expected<Buffer> buffer = copyToLayout(input, signature.inputs[i].order);
+    if (buffer.failed())
+      return Error{signature.nameArgument(i) + ": " + buffer.error().message};
+    dense[i].data = copies.emplace_back(std::move(*buffer)).get();
+  }
+
+  TaperCall call(code, threads);
+  reinterpret_cast<TaperMain *>(executable.data() + code.image.mainOffset)(
+      &call, dense.data(), constants.data());
+  if (Status status = call.getStatus(); status.failed())
+    return status.error();
+  std::vector<Result> results = call.takeResults();
+  if (Status status = writeBack(signature, inputs, results); status.failed())
+    return status.error();
+  return results;
+}
+
+} // namespace taper::runtime

@@ -1,0 +1,62 @@
+// A compiled program, loaded and ready to run.
+#pragma once
+
+#include "runtime/CpuFeatures.h"
+#include "runtime/Image.h"
+#include "runtime/Strided.h"
+
+namespace taper::runtime {
+
+/// Everything about a program but the values of its weights.
+struct ProgramCode {
+  CpuRequirements cpu;
+  Signature signature;
+  Image image;
+  /// The texts that `taper_rt_fail` refers to.
+  std::vector<std::string> messages;
+  /// The size of each constant that `taper_prepare` fills.
+  std::vector<int64_t> constantBytes;
+};
+
+/// An output of one call: dense, in the axis order that the signature gives.
+struct Result {
+  Buffer data;
+  std::vector<int64_t> sizes;
+};
+
+/// Wherever `threads` is 0, the default number is used.
+class Program {
+public:
+  /// Loads `code` with constants that are all zero, for `prepare` or a saved
+  /// copy to fill.
+  static Expected<std::shared_ptr<Program>> create(ProgramCode code);
+  ~Program();
+
+  /// Computes the constants from the weights, which are not needed afterwards.
+  Status prepare(std::span<const void *const> weights, int threads);
+
+  /// Checks the inputs, runs, and overwrites the inputs that the program
+  /// updates, unless it fails. There is a result for each output; those that
+  /// update an input are empty. Threads may call it at the same time.
+  Expected<std::vector<Result>> run(std::span<const TensorView> inputs,
+                                    int threads) const;
+
+  const ProgramCode &getCode() const { return code; }
+  const Signature &getSignature() const { return code.signature; }
+  /// All constants in order, each starting on a cache line.
+  std::span<char> getConstants() { return {memory.data(), constantsBytes}; }
+  std::string_view getConstants() const {
+    return {memory.data(), constantsBytes};
+  }
+
+private:
+  Program() = default;
+
+  ProgramCode code;
+  Pages executable;
+  Pages memory;
+  size_t constantsBytes = 0;
+  std::vector<void *> constants;
+};
+
+} // namespace taper::runtime

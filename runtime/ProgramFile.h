@@ -1,0 +1,20 @@
+// Saved programs. docs/programs.md describes the format.
+#pragma once
+
+#include "runtime/Program.h"
+
+namespace taper::runtime {
+
+/// `structure` is text that the runtime keeps for a language binding. A failure
+/// leaves any old file at `path` whole.
+Status saveProgram(const Program &program, std::string_view structure,
+                   const std::string &path);
+
+struct SavedProgram {
+  std::shared_ptr<const Program> program;
+  std::string structure;
+};
+
+Expected<SavedProgram> loadProgram(const std::string &path);
+
+} // namespace taper::runtime

@@ -1,0 +1,69 @@
+// What a program takes and returns.
+#pragma once
+
+#include "runtime/Status.h"
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace taper::runtime {
+
+/// Program files and the C API hold these numbers, so new ones go at the end.
+enum class DType : uint8_t {
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  UInt8,
+  UInt16,
+  UInt32,
+  UInt64,
+  Float16,
+  BFloat16,
+  Float32,
+  Float64,
+};
+inline constexpr int kNumDTypes = int(DType::Float64) + 1;
+
+/// NumPy's and PyTorch's name for it.
+const char *getName(DType dtype);
+int64_t getElementBytes(DType dtype);
+
+inline constexpr int64_t kDynamicSize = -1;
+
+/// An input or an output.
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::Float32;
+  /// A size that each call chooses is `kDynamicSize`.
+  std::vector<int64_t> sizes;
+  /// The axes from outermost to innermost in memory.
+  std::vector<int64_t> order;
+  /// The source sees a number, which generated code holds as a 0-d tensor.
+  bool isScalar = false;
+  /// For an output, the input that it overwrites.
+  std::optional<size_t> updates;
+};
+
+struct Signature {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+
+  /// Checks what the rest of the runtime relies on.
+  Status verify() const;
+
+  /// "argument 'mask'", or "argument 1" if it has no name.
+  std::string nameArgument(size_t index) const;
+  /// Says that input `index` was given what `got` describes.
+  Error refuseArgument(size_t index, std::string_view got) const;
+  Status checkArgumentCount(size_t count) const;
+};
+
+/// "float32[?, 128]".
+std::string describeTensor(std::string_view dtype,
+                           std::span<const int64_t> sizes);
+
+} // namespace taper::runtime

@@ -1,0 +1,38 @@
+// Tensors as callers hold them, in any layout.
+#pragma once
+
+#include "runtime/Signature.h"
+
+namespace taper::runtime {
+
+struct TensorView {
+  DType dtype = DType::Float32;
+  std::span<const int64_t> sizes;
+  /// In bytes, one for each axis. They may be zero or negative.
+  const int64_t *strides = nullptr;
+  void *data = nullptr;
+  bool isWritable = true;
+
+  bool isEmpty() const;
+  /// True if generated code can read it as a dense tensor of this axis order.
+  bool hasLayout(std::span<const int64_t> order) const;
+};
+
+/// Nothing if a size is negative or the product overflows.
+std::optional<int64_t> getDenseBytes(DType dtype,
+                                     std::span<const int64_t> sizes);
+
+/// The strides of a dense tensor, counting `unit` for an element.
+std::vector<int64_t> getDenseStrides(std::span<const int64_t> sizes,
+                                     std::span<const int64_t> order,
+                                     int64_t unit);
+
+/// The two have one dtype and shape, and share no memory.
+void copy(const TensorView &from, const TensorView &to);
+
+/// True if two elements of `view` share a byte.
+bool overlapsItself(const TensorView &view);
+/// True if an element of `a` shares a byte with one of `b`.
+bool overlap(const TensorView &a, const TensorView &b);
+
+} // namespace taper::runtime

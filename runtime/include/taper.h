@@ -1,0 +1,75 @@
+/* Runs saved Taper programs from C. Link with -ltaper_runtime. */
+#ifndef TAPER_H
+#define TAPER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum TaperDType {
+  TAPER_BOOL,
+  TAPER_INT8,
+  TAPER_INT16,
+  TAPER_INT32,
+  TAPER_INT64,
+  TAPER_UINT8,
+  TAPER_UINT16,
+  TAPER_UINT32,
+  TAPER_UINT64,
+  TAPER_FLOAT16,
+  TAPER_BFLOAT16,
+  TAPER_FLOAT32,
+  TAPER_FLOAT64,
+} TaperDType;
+
+/* An input or output of a program. A scalar is a tensor of rank 0. */
+typedef struct TaperSpec {
+  const char *name;
+  TaperDType dtype;
+  size_t rank;
+  /* A size that each call chooses is -1. */
+  const int64_t *sizes;
+} TaperSpec;
+
+typedef struct TaperTensor {
+  void *data;
+  TaperDType dtype;
+  size_t rank;
+  const int64_t *sizes;
+  /* In bytes. For an input, NULL means row-major. */
+  const int64_t *strides;
+} TaperTensor;
+
+typedef struct TaperProgram TaperProgram;
+typedef struct TaperResults TaperResults;
+
+/* Why this thread's last failing call returned NULL. */
+const char *taper_last_error(void);
+
+TaperProgram *taper_load(const char *path);
+void taper_free_program(TaperProgram *program);
+
+/* A spec lasts as long as its program. Beyond the count it is NULL. */
+size_t taper_input_count(const TaperProgram *program);
+const TaperSpec *taper_input(const TaperProgram *program, size_t index);
+size_t taper_output_count(const TaperProgram *program);
+const TaperSpec *taper_output(const TaperProgram *program, size_t index);
+
+/* Runs the program, and overwrites the inputs that it modifies in place.
+ * Threads may call it at the same time. `threads` is 0 for the default. */
+TaperResults *taper_run(const TaperProgram *program, const TaperTensor *inputs,
+                        size_t count, int threads);
+
+/* A tensor lasts as long as `results`. Beyond the count it is NULL. */
+const TaperTensor *taper_result(const TaperResults *results, size_t index);
+void taper_free_results(TaperResults *results);
+
+#ifdef __cplusplus
+} /* extern "C" */
+#endif
+
+#endif
