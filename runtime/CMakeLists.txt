@@ -25,7 +25,8 @@ target_include_directories(TaperRuntime PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(TaperRuntime PRIVATE -fno-exceptions $<$<CONFIG:Release>:-O2>)
 # The workers run this library's code until the process ends, so it stays loaded.
 target_link_options(TaperRuntime PRIVATE
-  LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+  LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--no-undefined
+  LINKER:--build-id=sha1)
 find_package(Threads REQUIRED)
 target_link_libraries(TaperRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -3,3 +3,13 @@ taper_library(TaperSession SOURCES
   Session.cpp
   LINK TaperCore TaperLinalgExport TaperTorch
 )
+
+taper_library(TaperCompile SOURCES
+  Boundary.cpp
+  Cache.cpp
+  Compile.cpp
+  Linker.cpp
+  LINK TaperCodegen TaperRuntime
+)
+# The disk cache tells one build of the compiler from another by these.
+target_link_options(TaperCompile INTERFACE LINKER:--build-id=sha1)

@@ -1,0 +1,135 @@
+#include "compiler/Driver/Boundary.h"
+
+#include "compiler/Core/Core.h"
+#include "compiler/Export/Linalg/Passes.h"
+#include "runtime/Strided.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+namespace taper::driver {
+
+using namespace mlir;
+using runtime::DType;
+
+static std::optional<DType> getDType(Type type, bool isUnsigned) {
+  isUnsigned |= type.isUnsignedInteger();
+  if (type.isInteger(1))
+    return DType::Bool;
+  if (type.isInteger(8))
+    return isUnsigned ? DType::UInt8 : DType::Int8;
+  if (type.isInteger(16))
+    return isUnsigned ? DType::UInt16 : DType::Int16;
+  if (type.isInteger(32))
+    return isUnsigned ? DType::UInt32 : DType::Int32;
+  if (type.isInteger(64) || type.isIndex())
+    return isUnsigned ? DType::UInt64 : DType::Int64;
+  if (type.isF16())
+    return DType::Float16;
+  if (type.isBF16())
+    return DType::BFloat16;
+  if (type.isF32())
+    return DType::Float32;
+  if (type.isF64())
+    return DType::Float64;
+  return std::nullopt;
+}
+
+static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
+                                               Location loc) {
+  if (!attrs)
+    attrs = DictionaryAttr::get(type.getContext());
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  std::optional<DType> dtype =
+      getDType(tensor ? tensor.getElementType() : type,
+               attrs.contains(lowering::kUnsignedAttr));
+  if (!dtype)
+    return emitError(loc) << "unsupported argument or result type " << type;
+
+  runtime::TensorSpec spec;
+  spec.dtype = *dtype;
+  spec.isScalar = !tensor;
+  if (tensor) {
+    for (auto [axis, size] : llvm::enumerate(tensor.getShape())) {
+      spec.sizes.push_back(ShapedType::isDynamic(size) ? runtime::kDynamicSize
+                                                       : size);
+      spec.order.push_back(axis);
+    }
+  }
+  if (auto name = attrs.getAs<StringAttr>(core::kNameAttr))
+    spec.name = name.str();
+  if (auto order = attrs.getAs<DenseI64ArrayAttr>(core::kOrderAttr))
+    spec.order = order.asArrayRef();
+  if (auto updates = attrs.getAs<IntegerAttr>(core::kUpdatesAttr))
+    spec.updates = updates.getValue().getLimitedValue();
+  return spec;
+}
+
+FailureOr<runtime::Signature> readSignature(ModuleOp module) {
+  SmallVector<FunctionOpInterface> functions;
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (function.isPublic())
+      functions.push_back(function);
+  if (functions.size() != 1)
+    return emitError(module.getLoc())
+           << "a program is one public function, but the module has "
+           << functions.size();
+  FunctionOpInterface function = functions.front();
+  Location loc = function.getLoc();
+
+  runtime::Signature signature;
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
+    auto spec = readSpec(type, function.getArgAttrDict(index), loc);
+    if (failed(spec))
+      return failure();
+    signature.inputs.push_back(std::move(*spec));
+  }
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+    auto spec = readSpec(type, function.getResultAttrDict(index), loc);
+    if (failed(spec))
+      return failure();
+    signature.outputs.push_back(std::move(*spec));
+  }
+  if (runtime::Status status = signature.verify(); status.failed())
+    return emitError(loc) << status.error().message;
+  return signature;
+}
+
+LogicalResult WeightData::append(ElementsAttr weight, Location loc) {
+  ShapedType type = weight.getShapedType();
+  std::optional<DType> dtype = getDType(type.getElementType(), false);
+  if (!dtype)
+    return emitError(loc) << "unsupported weight type " << type;
+
+  ArrayRef<char> bytes;
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(weight)) {
+    const AsmResourceBlob *blob = resource.getRawHandle().getBlob();
+    if (!blob)
+      return emitError(loc)
+             << "the weight '" << resource.getRawHandle().getKey()
+             << "' has no values";
+    bytes = blob->getData();
+  } else if (auto dense = dyn_cast<DenseElementsAttr>(weight)) {
+    bytes = dense.getRawData();
+    // MLIR packs bools into bits.
+    if (*dtype == DType::Bool)
+      bytes = copies.emplace_back(dense.value_begin<bool>(),
+                                  dense.value_end<bool>());
+  } else {
+    return emitError(loc) << "unsupported encoding of a weight of type "
+                          << type;
+  }
+
+  ArrayRef<int64_t> shape = type.getShape();
+  if (runtime::getDenseBytes(*dtype, {shape.data(), shape.size()}) !=
+      int64_t(bytes.size()))
+    return emitError(loc) << "a weight of type " << type << " cannot have "
+                          << bytes.size() << " bytes";
+  // A blob in text or bytecode may state any alignment.
+  if (!isAddrAligned(llvm::Align(getElementBytes(*dtype)), bytes.data()))
+    bytes = copies.emplace_back(bytes.begin(), bytes.end());
+  pointers.push_back(bytes.data());
+  return success();
+}
+
+} // namespace taper::driver

@@ -1,0 +1,27 @@
+// What crosses from MLIR to the runtime: a function's signature and weights.
+#pragma once
+
+#include "runtime/Signature.h"
+
+#include "mlir/IR/BuiltinAttributeInterfaces.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace taper::driver {
+
+/// Describes the one public function of `module`, or reports why it cannot.
+mlir::FailureOr<runtime::Signature> readSignature(mlir::ModuleOp module);
+
+/// The elements of weights as generated code reads them. They mostly stay where
+/// the attributes keep them.
+class WeightData {
+public:
+  /// Reports at `loc` a weight whose values are missing.
+  mlir::LogicalResult append(mlir::ElementsAttr weight, mlir::Location loc);
+  std::span<const void *const> getPointers() const { return pointers; }
+
+private:
+  std::vector<const void *> pointers;
+  std::vector<std::vector<char>> copies;
+};
+
+} // namespace taper::driver

@@ -1,0 +1,155 @@
+#include "compiler/Driver/Compile.h"
+
+#include "compiler/Codegen/Codegen.h"
+#include "compiler/Driver/Boundary.h"
+#include "compiler/Driver/Cache.h"
+#include "compiler/Driver/Linker.h"
+#include "runtime/Encoding.h"
+
+#include "mlir/IR/Diagnostics.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
+namespace taper::driver {
+
+using namespace mlir;
+
+/// Changes whenever Taper, MLIR or LLVM is rebuilt with any difference. Empty
+/// if that cannot be told.
+static const std::string &getCompilerIdentity() {
+  static const std::string identity = [] {
+    std::string ids;
+    for (const void *address :
+         {reinterpret_cast<const void *>(&getCompilerIdentity),
+          reinterpret_cast<const void *>(&runtime::encodeCode),
+          reinterpret_cast<const void *>(&mlir::registerMLIRContextCLOptions),
+          reinterpret_cast<const void *>(&llvm::sys::getProcessTriple)}) {
+      std::optional<std::string> id = findBuildId(address);
+      if (!id)
+        return std::string();
+      ids += *id;
+    }
+    return ids;
+  }();
+  return identity;
+}
+
+namespace {
+
+class KernelCache final : public codegen::ObjectCache {
+public:
+  explicit KernelCache(const DiskCache &disk) : disk(disk) {}
+
+  std::optional<std::string> find(StringRef key) override {
+    return disk.find({getCompilerIdentity(), "kernel", key});
+  }
+  void store(StringRef key, StringRef object) override {
+    disk.store({getCompilerIdentity(), "kernel", key}, object);
+  }
+
+private:
+  const DiskCache &disk;
+};
+
+} // namespace
+
+static const codegen::CpuTarget &getTarget() {
+  static const codegen::CpuTarget target = [] {
+    codegen::CpuTarget host = codegen::CpuTarget::host();
+    // Its few shuffles would keep programs saved on AMD from loading on Intel.
+    if (llvm::Triple(host.triple).isX86())
+      host.features += ",-sse4a";
+    return host;
+  }();
+  return target;
+}
+
+static runtime::CpuRequirements
+getRequirements(const codegen::CpuTarget &target) {
+  runtime::CpuRequirements requirements;
+  requirements.architecture = llvm::Triple(target.triple).getArchName();
+  SmallVector<StringRef> settings;
+  StringRef(target.features).split(settings, ',', -1, /*KeepEmpty=*/false);
+  for (StringRef setting : settings) {
+    std::string feature = setting.drop_front().str();
+    std::erase(requirements.features, feature);
+    if (setting.starts_with("+") && runtime::affectsGeneratedCode(feature))
+      requirements.features.push_back(feature);
+  }
+  return requirements;
+}
+
+/// The key holds locations, which appear in run-time messages, and the names of
+/// resources but not their values: in a local scope MLIR does not print those.
+static DiskCache::Key getProgramKey(ModuleOp module,
+                                    const codegen::CpuTarget &target) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags()
+                            .useLocalScope()
+                            .printGenericOpForm()
+                            .enableDebugInfo()
+                            .assumeVerified());
+  return {getCompilerIdentity(), "program", target.triple, target.cpu,
+          target.features,       text};
+}
+
+static FailureOr<runtime::ProgramCode>
+generateCode(ModuleOp module, runtime::Signature signature,
+             const codegen::CpuTarget &target, const DiskCache &disk) {
+  KernelCache kernels(disk);
+  FailureOr<codegen::Artifact> artifact =
+      codegen::compileForCpu(module, target, &kernels);
+  if (failed(artifact))
+    return failure();
+  llvm::Expected<runtime::Image> image = link(artifact->objects);
+  if (!image)
+    return emitError(module.getLoc()) << llvm::toString(image.takeError());
+  return runtime::ProgramCode{getRequirements(target), std::move(signature),
+                              std::move(*image), std::move(artifact->messages),
+                              std::move(artifact->constantBytes)};
+}
+
+static FailureOr<runtime::ProgramCode>
+findOrGenerateCode(ModuleOp module, runtime::Signature signature) {
+  const codegen::CpuTarget &target = getTarget();
+  DiskCache disk(getCompilerIdentity().empty() ? ""
+                                               : DiskCache::getDefaultFolder());
+  DiskCache::Key key = getProgramKey(module, target);
+  if (std::optional<std::string> entry = disk.find(key))
+    if (auto code = runtime::decodeCode(*entry); !code.failed())
+      return std::move(*code);
+
+  FailureOr<runtime::ProgramCode> code =
+      generateCode(module, std::move(signature), target, disk);
+  if (succeeded(code))
+    disk.store(key, runtime::encodeCode(*code));
+  return code;
+}
+
+std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
+                                                       int threads) {
+  FailureOr<runtime::Signature> signature = readSignature(module);
+  if (failed(signature))
+    return nullptr;
+  WeightData weights;
+  for (ElementsAttr weight : codegen::collectWeights(module))
+    if (failed(weights.append(weight, module.getLoc())))
+      return nullptr;
+
+  FailureOr<runtime::ProgramCode> code =
+      findOrGenerateCode(module, std::move(*signature));
+  if (failed(code))
+    return nullptr;
+  auto program = runtime::Program::create(std::move(*code));
+  runtime::Status status =
+      program.failed() ? program.error()
+                       : (*program)->prepare(weights.getPointers(), threads);
+  if (status.failed()) {
+    emitError(module.getLoc()) << status.error().message;
+    return nullptr;
+  }
+  return *program;
+}
+
+} // namespace taper::driver
