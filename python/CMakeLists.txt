@@ -11,5 +11,16 @@ function(taper_extension name)
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
   set_target_properties(${name} PROPERTIES
     INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  if(NOT SKBUILD)
+    # Beside the sources, where an editable install finds it.
+    set_target_properties(${name} PROPERTIES
+      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/taper)
+  endif()
   install(TARGETS ${name} LIBRARY DESTINATION taper)
 endfunction()
+
+taper_extension(_runtime SOURCES
+  native/Arrays.cpp
+  native/RuntimeModule.cpp
+  LINK TaperRuntime
+)

@@ -3,27 +3,131 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from taper import _runtime
+from taper.errors import Error
 from taper.structure import Structure
 
 
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of a program."""
+
+    name: str
+    #: As NumPy and PyTorch spell it: "float32", "bfloat16", "bool".
+    dtype: str
+    #: A size that each call chooses is None.
+    shape: tuple[int | None, ...]
+    #: True for a Python bool, int or float.
+    is_scalar: bool = False
+    #: True for an input that the program modifies in place.
+    is_mutated: bool = False
+
+    def __str__(self) -> str:
+        if self.is_scalar:
+            return f"{self.name}: {self.dtype.removesuffix('64')}"
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        return f"{self.name}: {self.dtype}[{sizes}]"
+
+
 class Program:
-    """A compiled function with its weights. `taper.compile` and `taper.load` make one."""
+    """A compiled function with its weights. `taper.compile` and `taper.load` make one.
+
+    It takes torch tensors or NumPy arrays and returns the same kind, in the structure that its
+    source returned. Several threads may call it at once.
+    """
 
     def __init__(
         self, compiled: object, structure: Structure | None = None, threads: int | None = None
     ) -> None:
         """`compiled` is a capsule from the compiler. Without a `structure` the program takes
         its function's arguments and returns its result, or a tuple of them."""
-        raise NotImplementedError
+        self._threads = check_threads(threads)
+        self._executable = _runtime.Executable(compiled)
 
-    def call_flat(self, inputs: Sequence[Any]) -> list[Any]:
-        """Calls the function itself, and returns torch tensors and Python scalars."""
-        raise NotImplementedError
+        outputs = self._executable.outputs()
+        self._mutated = sorted({updates for *_, updates in outputs if updates is not None})
+        #: The tensors and numbers that the program takes, with containers flattened.
+        self.inputs = tuple(
+            TensorSpec(_decode(name) or f"input{i}", dtype, shape, is_scalar, i in self._mutated)
+            for i, (name, dtype, shape, is_scalar, _) in enumerate(self._executable.inputs())
+        )
+        returned = [spec for spec in outputs if spec[-1] is None]
+        #: Those that it computes and returns.
+        self.outputs = tuple(
+            TensorSpec(_decode(name) or f"output{i}", dtype, shape, is_scalar)
+            for i, (name, dtype, shape, is_scalar, _) in enumerate(returned)
+        )
+        self._structure = structure or Structure.flat(
+            [spec.name for spec in self.inputs], len(self.outputs)
+        )
+        self._takes_flat = self._structure.takes_flat(len(self.inputs))
+
+    @property
+    def threads(self) -> int:
+        """How many threads a call from this thread uses."""
+        return self._threads or _runtime.default_threads()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        inputs: Sequence[Any] = args
+        if kwargs or not self._takes_flat or len(args) != len(self.inputs):
+            inputs = self._structure.flatten(args, kwargs, len(self.inputs))
+        return self._structure.result.build(inputs, self.call_flat(inputs, tensors=None))
+
+    def call_flat(self, inputs: Sequence[Any], *, tensors: bool | None = True) -> list[Any]:
+        """Takes one value for each of `inputs`, and returns one for each of `outputs`.
+
+        The results are Python numbers and torch tensors, or NumPy arrays if `tensors` is False.
+        None chooses by the inputs, as an ordinary call does.
+        """
+        results = self._executable.run(inputs, self._threads, tensors)
+        if self._mutated and (torch := sys.modules.get("torch")):
+            # Autograd must learn that any value it saved from these is gone.
+            mutated = [inputs[i] for i in self._mutated if isinstance(inputs[i], torch.Tensor)]
+            torch.autograd.graph.increment_version(mutated)
+        return results
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes code and weights to one file. A failure leaves any old file whole."""
+        self._executable.save(_encode_path(path), self._structure.to_json().encode())
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
+        return f"<taper.Program ({inputs}) -> ({outputs})>"
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Program:
-    """Loads a program that `Program.save` wrote."""
-    raise NotImplementedError
+    """Loads a program that `Program.save` wrote. It is machine code: trust it as a library."""
+    check_threads(threads)
+    compiled, text = _runtime.load(_encode_path(path))
+    try:
+        structure = Structure.from_json(text) if text else None
+    except (KeyError, TypeError, ValueError) as error:
+        raise Error(
+            f"cannot load '{os.fspath(path)}': its arguments or results need a newer Taper"
+        ) from error
+    return Program(compiled, structure, threads)
+
+
+def check_threads(threads: int | None) -> int:
+    """Returns the count as the native code takes it, where 0 asks for the default."""
+    if threads is None:
+        return 0
+    if type(threads) is not int or not 1 <= threads <= _runtime.MOST_THREADS:
+        raise Error(f"threads must be None or from 1 to {_runtime.MOST_THREADS}, not {threads!r}")
+    return threads
+
+
+def _decode(name: bytes) -> str:
+    return name.decode(errors="backslashreplace")
+
+
+def _encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise Error(f"the path {os.fspath(path)!r} holds a null character")
+    return encoded

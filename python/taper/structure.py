@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import sys
-from collections import OrderedDict, namedtuple
+from collections import namedtuple
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from taper.errors import Error
+from taper.errors import Error, UnsupportedError
 
 if TYPE_CHECKING:
     from torch.utils._pytree import TreeSpec
@@ -21,6 +22,9 @@ class Argument:
 
     index: int
 
+    def build(self, inputs: Sequence[Any], results: Sequence[Any]) -> Any:
+        return inputs[self.index]
+
 
 @dataclass(frozen=True)
 class Result:
@@ -28,12 +32,18 @@ class Result:
 
     index: int
 
+    def build(self, inputs: Sequence[Any], results: Sequence[Any]) -> Any:
+        return results[self.index]
+
 
 @dataclass(frozen=True)
 class Constant:
     """A leaf that was fixed when the program was compiled."""
 
     value: object
+
+    def build(self, inputs: Sequence[Any], results: Sequence[Any]) -> Any:
+        return self.value
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,60 @@ class Container:
     #: What PyTorch needs to rebuild a class that is registered with its pytrees.
     context: object = field(default=None, compare=False)
 
+    def build(self, inputs: Sequence[Any], results: Sequence[Any]) -> Any:
+        items = [child.build(inputs, results) for child in self.children]
+        if self.base == "namedtuple":
+            return self._named_tuple(*items)
+        if self.cls is not None:
+            return _pytree_rules()[self.cls].unflatten_fn(items, self.context)
+        if self.base == "dict":
+            fields = dict(zip(self.keys or (), items, strict=True))
+            cls = self._find_class()
+            # The output classes of `transformers` are such dicts.
+            if cls and issubclass(cls, dict) and hasattr(cls, "__dataclass_fields__"):
+                return cls(**fields)
+            return fields
+        return tuple(items) if self.base == "tuple" else items
+
+    def split(self, value: Any) -> Sequence[Any] | None:
+        """The items of `value` that stand for the children, or None if it is another shape."""
+        if self.base == "dict" and isinstance(value, Mapping):
+            keys = self.keys or ()
+            return [value[key] for key in keys] if set(value) == set(keys) else None
+        if self.base != "dict" and isinstance(value, tuple | list):
+            items = value
+        elif self.class_name == _name_class(type(value)) and type(value) in _pytree_rules():
+            items, context = _pytree_rules()[type(value)].flatten_fn(value)
+            if self.cls is not None and context != self.context:
+                return None
+        else:
+            return None
+        return items if len(items) == len(self.children) else None
+
+    def describe(self) -> str:
+        kind = self.class_name[1] if self.class_name else self.base
+        if self.base == "dict":
+            return f"a {kind} with the keys {list(self.keys or ())}"
+        return f"a {kind} of length {len(self.children)}"
+
+    @cached_property
+    def _named_tuple(self) -> Any:
+        fields = self.keys or ()
+        cls = self.cls or self._find_class()
+        if cls and issubclass(cls, tuple) and getattr(cls, "_fields", None) == fields:
+            return cls
+        name = self.class_name[1].rpartition(".")[2] if self.class_name else "Result"
+        return namedtuple(name, fields, rename=True)
+
+    def _find_class(self) -> type | None:
+        """Looks only in modules that are imported: loading a program imports nothing."""
+        if self.class_name is None:
+            return None
+        found: object = sys.modules.get(self.class_name[0])
+        for part in self.class_name[1].split("."):
+            found = getattr(found, part, None)
+        return found if isinstance(found, type) else None
+
 
 Node = Argument | Result | Constant | Container
 
@@ -66,6 +130,13 @@ class Structure:
     result: Node
 
     @staticmethod
+    def flat(names: Sequence[str], results: int) -> Structure:
+        """Describes a function that returns its one result, or else a tuple of them."""
+        parameters = tuple((name, Argument(i)) for i, name in enumerate(names))
+        several = Container("tuple", tuple(Result(i) for i in range(results)))
+        return Structure(parameters, len(names), Result(0) if results == 1 else several)
+
+    @staticmethod
     def from_pytrees(
         in_spec: TreeSpec,
         in_leaves: Sequence[object],
@@ -78,4 +149,188 @@ class Structure:
         A leaf is an `Argument`, a `Result` or the constant itself. `parameter_names` are the
         source's parameters that may be given either by position or by name, in order.
         """
-        raise NotImplementedError
+        leaves = iter(in_leaves)
+        args_spec, kwargs_spec = in_spec.children()
+        parameters: list[tuple[str | None, Node]] = [
+            (parameter_names[i] if i < len(parameter_names) else None, _from_pytree(spec, leaves))
+            for i, spec in enumerate(args_spec.children())
+        ]
+        keywords = {
+            name: _from_pytree(spec, leaves)
+            for name, spec in zip(kwargs_spec.context, kwargs_spec.children(), strict=True)
+        }
+        for name in parameter_names[len(parameters) :]:
+            if name not in keywords:
+                break
+            parameters.append((name, keywords.pop(name)))
+        result = _from_pytree(out_spec, iter(out_leaves))
+        return Structure((*parameters, *keywords.items()), len(parameters), result)
+
+    def takes_flat(self, inputs: int) -> bool:
+        """True if the positional arguments are the function's own, with nothing to unpack."""
+        nodes = [node for _, node in self.parameters]
+        return self.positional == inputs and nodes == [Argument(i) for i in range(inputs)]
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: int) -> list[Any]:
+        """Returns the function's `inputs` arguments. A fixed argument may be left out."""
+        if len(args) > self.positional:
+            raise self._refuse(f"got {len(args)} positional arguments")
+        flat: list[Any] = [None] * inputs
+        unused = dict(kwargs)
+        missing = []
+        for i, (name, node) in enumerate(self.parameters):
+            label = name or f"args[{i}]"
+            if i < len(args):
+                if name in unused:
+                    raise self._refuse(f"got argument '{name}' both by position and by name")
+                _unpack(node, args[i], label, flat)
+            elif name in unused:
+                _unpack(node, unused.pop(name), label, flat)
+            elif not isinstance(node, Constant):
+                missing.append(label)
+        if unused:
+            raise self._refuse(f"got an unknown argument '{next(iter(unused))}'")
+        if missing:
+            raise self._refuse(f"argument '{missing[0]}' is missing")
+        return flat
+
+    def _refuse(self, problem: str) -> Error:
+        names = [name or f"args[{i}]" for i, (name, _) in enumerate(self.parameters)]
+        count = f"{len(names)} argument{'' if len(names) == 1 else 's'}"
+        if self.positional < len(names):
+            names.insert(self.positional, "*")
+        return Error(f"expected {count} ({', '.join(names)}), but {problem}")
+
+    def to_json(self) -> str:
+        """The form that program files hold, so later versions must read it too."""
+        parameters = [[name, _encode(node)] for name, node in self.parameters]
+        fields = {"parameters": parameters, "positional": self.positional}
+        return json.dumps({**fields, "result": _encode(self.result)})
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Structure:
+        fields = json.loads(text)
+        parameters = tuple((name, _decode(node)) for name, node in fields["parameters"])
+        return Structure(parameters, fields["positional"], _decode(fields["result"]))
+
+
+def _pytree_rules() -> Mapping[type, Any]:
+    pytree = sys.modules.get("torch.utils._pytree")
+    return {} if pytree is None else pytree.SUPPORTED_NODES
+
+
+def _name_class(cls: type) -> tuple[str, str]:
+    return cls.__module__, cls.__qualname__
+
+
+def _from_pytree(spec: TreeSpec, leaves: Iterator[object]) -> Node:
+    if spec.is_leaf():
+        leaf = next(leaves)
+        return leaf if isinstance(leaf, Argument | Result) else Constant(leaf)
+    children = tuple(_from_pytree(child, leaves) for child in spec.children())
+    cls, context = spec.type, spec.context
+    if cls in (tuple, list):
+        return Container(cls.__name__, children)
+    if cls is dict:
+        return Container("dict", children, tuple(context))
+    if cls is namedtuple:
+        return Container("namedtuple", children, context._fields, _name_class(context), context)
+
+    # Choose the built-in container that stands in for the class in a saved program.
+    base, keys = "list" if issubclass(cls, list) else "tuple", None
+    if issubclass(cls, Mapping) or hasattr(cls, "__dataclass_fields__"):
+        keys = _find_keys(cls, context, len(children))
+        base = base if keys is None else "dict"
+    elif issubclass(cls, tuple) and hasattr(cls, "n_sequence_fields"):
+        # What `torch.max(x, 0)` returns. A saved program makes it a named tuple.
+        return Container("structseq", children, cls.__match_args__, _name_class(cls), cls, context)
+    return Container(base, children, keys, _name_class(cls), cls, context)
+
+
+def _find_keys(cls: type, context: object, count: int) -> tuple[Any, ...] | None:
+    """PyTorch names a class's children only when given an instance, so this makes one."""
+    rule = _pytree_rules()[cls]
+    try:
+        sample = rule.unflatten_fn([object() for _ in range(count)], context)
+        entries = [entry for entry, _ in rule.flatten_with_keys_fn(sample)[0]]
+        return tuple(entry.key if hasattr(entry, "key") else entry.name for entry in entries)
+    except Exception:
+        # The class checks its fields, or was registered without keys.
+        return None
+
+
+def _unpack(node: Node, value: Any, label: str, flat: list[Any]) -> None:
+    if isinstance(node, Argument):
+        flat[node.index] = value
+    elif isinstance(node, Constant):
+        # `repr` tells 0.0 from -0.0 and lets NaN equal itself.
+        if type(value) is not type(node.value) or repr(value) != repr(node.value):
+            raise Error(
+                f"argument '{label}': expected {node.value!r}, which was fixed when the program "
+                f"was compiled, but got {_describe(value)}"
+            )
+    elif isinstance(node, Container):
+        items = node.split(value)
+        if items is None:
+            raise Error(
+                f"argument '{label}': expected {node.describe()}, but got {_describe(value)}"
+            )
+        for i, (child, item) in enumerate(zip(node.children, items, strict=True)):
+            _unpack(child, item, f"{label}[{node.keys[i] if node.keys else i!r}]", flat)
+
+
+def _describe(value: object) -> str:
+    kind = type(value).__name__
+    if isinstance(value, Mapping):
+        return f"a {kind} with the keys {list(value)}"
+    if isinstance(value, tuple | list):
+        return f"a {kind} of length {len(value)}"
+    return repr(value) if _is_plain(value) else f"a value of type {kind}"
+
+
+def _is_plain(value: object) -> bool:
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def _encode_value(value: object) -> object:
+    if type(value) is tuple:
+        return [_encode_value(item) for item in value]
+    if not _is_plain(value):
+        raise UnsupportedError(
+            f"unsupported constant or key {value!r} among the program's arguments or results: "
+            "a saved program holds only None, bools, ints, floats, strings and tuples of them"
+        )
+    return value
+
+
+def _decode_value(value: Any) -> Any:
+    return tuple(map(_decode_value, value)) if isinstance(value, list) else value
+
+
+def _encode(node: Node) -> dict[str, object]:
+    if isinstance(node, Argument):
+        return {"argument": node.index}
+    if isinstance(node, Result):
+        return {"result": node.index}
+    if isinstance(node, Constant):
+        return {"constant": _encode_value(node.value)}
+    return {
+        "base": "namedtuple" if node.base == "structseq" else node.base,
+        "children": [_encode(child) for child in node.children],
+        "keys": _encode_value(node.keys),
+        "class": node.class_name,
+    }
+
+
+def _decode(fields: dict[str, Any]) -> Node:
+    if "argument" in fields:
+        return Argument(fields["argument"])
+    if "result" in fields:
+        return Result(fields["result"])
+    if "constant" in fields:
+        return Constant(_decode_value(fields["constant"]))
+    if fields["base"] not in ("tuple", "list", "dict", "namedtuple"):
+        raise ValueError(f"unknown container {fields['base']!r}")
+    children = tuple(map(_decode, fields["children"]))
+    keys, class_name = _decode_value(fields["keys"]), _decode_value(fields["class"])
+    return Container(fields["base"], children, keys, class_name)

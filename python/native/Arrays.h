@@ -1,0 +1,54 @@
+// Python's tensors, arrays and numbers as the runtime's, and back. PyTorch is
+// neither linked nor imported.
+#pragma once
+
+#include "runtime/Program.h"
+
+#include <nanobind/nanobind.h>
+
+namespace taper::python {
+
+/// Raises `taper.Error`.
+[[noreturn]] void raiseError(const runtime::Error &error);
+
+enum class Library : uint8_t { NumPy, Torch };
+
+/// Views of a call's arguments, which stay valid without the GIL.
+class Arguments {
+public:
+  /// Raises `taper.Error` for anything that the runtime cannot view.
+  Arguments(const runtime::Signature &signature, nanobind::handle objects);
+
+  std::span<const runtime::TensorView> getViews() const { return views; }
+  /// PyTorch if any argument is its tensor; otherwise NumPy if any is an array;
+  /// otherwise PyTorch if it has been imported.
+  Library getLibrary() const;
+
+private:
+  /// Each returns false if input `index` is not of its kind.
+  bool addNumber(size_t index, nanobind::handle object);
+  bool addTensor(size_t index, nanobind::handle object);
+  bool addArray(size_t index, nanobind::handle object);
+  [[noreturn]] void refuse(size_t index, std::string_view got) const;
+  /// Adds a view whose sizes and strides `geometry` will hold.
+  void add(runtime::TensorView view, int64_t strideUnit);
+
+  struct BufferReleaser {
+    void operator()(Py_buffer *buffer) const;
+  };
+
+  const runtime::Signature &signature;
+  nanobind::tuple objects;
+  std::vector<runtime::TensorView> views;
+  std::vector<int64_t> geometry;
+  /// One for each argument, once any is a number.
+  std::vector<int64_t> numbers;
+  std::vector<std::unique_ptr<Py_buffer, BufferReleaser>> buffers;
+  bool hasTensor = false, hasArray = false;
+};
+
+/// A number for a scalar, and otherwise an object that owns the result's data.
+nanobind::object wrapResult(const runtime::TensorSpec &spec,
+                            runtime::Result result, Library library);
+
+} // namespace taper::python

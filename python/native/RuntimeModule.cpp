@@ -1,0 +1,111 @@
+// `taper._runtime`: runs, saves and loads programs.
+
+#include "python/native/Arrays.h"
+#include "python/native/ProgramCapsule.h"
+#include "runtime/ProgramFile.h"
+#include "runtime/Threads.h"
+
+#include <nanobind/stl/optional.h>
+
+namespace nb = nanobind;
+using namespace taper;
+using namespace taper::python;
+
+namespace {
+
+class Executable {
+public:
+  explicit Executable(nb::handle capsule) {
+    if (!PyCapsule_IsValid(capsule.ptr(), kProgramCapsuleName))
+      raiseError({"a Program comes from taper.compile or taper.load"});
+    program = *static_cast<ProgramPointer *>(
+        PyCapsule_GetPointer(capsule.ptr(), kProgramCapsuleName));
+  }
+
+  nb::list run(nb::handle inputs, int threads,
+               std::optional<bool> wantsTensors) const {
+    const runtime::Signature &signature = program->getSignature();
+    Arguments arguments(signature, inputs);
+    runtime::Expected<std::vector<runtime::Result>> results = [&] {
+      nb::gil_scoped_release release;
+      return program->run(arguments.getViews(), threads);
+    }();
+    if (results.failed())
+      raiseError(results.error());
+
+    Library library = !wantsTensors   ? arguments.getLibrary()
+                      : *wantsTensors ? Library::Torch
+                                      : Library::NumPy;
+    nb::list objects;
+    for (size_t i = 0; i < results->size(); ++i)
+      if (!signature.outputs[i].updates)
+        objects.append(wrapResult(signature.outputs[i],
+                                  std::move((*results)[i]), library));
+    return objects;
+  }
+
+  ProgramPointer program;
+};
+
+} // namespace
+
+static std::string toString(const nb::bytes &bytes) {
+  return {bytes.c_str(), bytes.size()};
+}
+
+static nb::list listSpecs(std::span<const runtime::TensorSpec> specs) {
+  nb::list items;
+  for (const runtime::TensorSpec &spec : specs) {
+    nb::list sizes;
+    for (int64_t size : spec.sizes)
+      sizes.append(size == runtime::kDynamicSize ? nb::none() : nb::cast(size));
+    items.append(
+        nb::make_tuple(nb::bytes(spec.name.data(), spec.name.size()),
+                       getName(spec.dtype), nb::tuple(sizes), spec.isScalar,
+                       spec.updates ? nb::cast(*spec.updates) : nb::none()));
+  }
+  return items;
+}
+
+static void save(const Executable &self, const nb::bytes &path,
+                 const nb::bytes &structure) {
+  std::string file = toString(path), text = toString(structure);
+  runtime::Status status = [&] {
+    nb::gil_scoped_release release;
+    return runtime::saveProgram(*self.program, text, file);
+  }();
+  if (status.failed())
+    raiseError(status.error());
+}
+
+static nb::tuple load(const nb::bytes &path) {
+  std::string file = toString(path);
+  runtime::Expected<runtime::SavedProgram> saved = [&] {
+    nb::gil_scoped_release release;
+    return runtime::loadProgram(file);
+  }();
+  if (saved.failed())
+    raiseError(saved.error());
+  return nb::make_tuple(
+      wrapProgram(saved->program),
+      nb::bytes(saved->structure.data(), saved->structure.size()));
+}
+
+NB_MODULE(_runtime, module) {
+  // Programs that live until the interpreter ends are no leak.
+  nb::set_leak_warnings(false);
+  nb::class_<Executable>(module, "Executable")
+      .def(nb::init<nb::handle>())
+      .def("run", &Executable::run, nb::arg(), nb::arg(), nb::arg().none())
+      .def("save", &save)
+      .def("inputs",
+           [](const Executable &self) {
+             return listSpecs(self.program->getSignature().inputs);
+           })
+      .def("outputs", [](const Executable &self) {
+        return listSpecs(self.program->getSignature().outputs);
+      });
+  module.def("load", &load);
+  module.def("default_threads", &runtime::getDefaultThreads);
+  module.attr("MOST_THREADS") = runtime::kMostThreads;
+}

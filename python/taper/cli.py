@@ -1,0 +1,258 @@
+"""The `taper` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import statistics
+import sys
+import time
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.table import Table
+
+import taper
+from taper.errors import Error
+from taper.program import Program, TensorSpec
+
+_SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0, or 1 for a `taper.Error`. Wrong usage exits with 2."""
+    parser = _make_parser()
+    options, rest = parser.parse_known_args(argv)
+    # argparse leaves over any inputs that follow an option.
+    if rest and ("inputs" not in options or any(item.startswith("--") for item in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        options.inputs += rest
+    try:
+        options.action(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # As in `taper lower ... | head`. Python flushes once more on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (Error, OSError) as error:
+        print(f"taper: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="taper", description="Compiles and runs PyTorch models.")
+    parser.add_argument("--version", action="version", version=f"taper {_get_version()}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    sources = "a .pt2 file from torch.export.save, or a .mlir or .mlirbc file"
+
+    def add(name: str, action: object, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(action=action)
+        return command
+
+    lower = add("lower", _lower, "convert a model to MLIR")
+    lower.add_argument("source", help=sources)
+    lower.add_argument("--to", required=True, metavar="DIALECT", help="torch, core or linalg")
+    lower.add_argument(
+        "--keep", action="append", default=[], metavar="OP", help="an ATen op to leave whole"
+    )
+    lower.add_argument("-o", "--output", metavar="FILE", help="default: print the text")
+
+    build = add("compile", _compile, "compile a model to a program file")
+    build.add_argument("source", help=sources)
+    build.add_argument("-o", "--output", metavar="FILE", help="default: ./NAME.taper")
+
+    run = add("run", _run, "run a program and summarise its results")
+    bench = add("bench", _bench, "time a program; inputs that are not given are made up")
+    for command in (run, bench):
+        command.add_argument("program", help=f"a program file, or {sources}")
+        command.add_argument(
+            "inputs",
+            nargs="*",
+            metavar="[NAME=]INPUT",
+            help="a .npy file, or for a scalar a number, true or false",
+        )
+        command.add_argument("--threads", type=int, metavar="N", help="default: all it may use")
+    run.add_argument("-o", "--output", metavar="FOLDER", help="write each result as NAME.npy")
+    bench.add_argument("--runs", type=_parse_count, metavar="N", help="default: two seconds' worth")
+    return parser
+
+
+def _get_version() -> str:
+    try:
+        return metadata.version("torch-taper")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def _parse_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a positive integer, but got '{text}'")
+    return int(text)
+
+
+def _lower(options: argparse.Namespace) -> None:
+    module = taper.lower(options.source, to=options.to, keep=options.keep)
+    if options.output:
+        module.save(options.output)
+    else:
+        print(module)
+
+
+def _compile(options: argparse.Namespace) -> None:
+    output = Path(options.output or f"{Path(options.source).stem}.taper")
+    if output.exists() and output.samefile(options.source):
+        raise Error(f"'{output}' is the source; choose another output")
+    start = time.perf_counter()
+    program = taper.compile(options.source)
+    program.save(output)
+    seconds = time.perf_counter() - start
+    print(f"wrote {output} ({output.stat().st_size / 1e6:.2f} MB) in {seconds:.1f} s")
+    for role, specs in (("input ", program.inputs), ("output", program.outputs)):
+        for spec in specs:
+            print(f"  {role} {spec}")
+
+
+def _run(options: argparse.Namespace) -> None:
+    program = _open_program(options)
+    given = _read_inputs(program, options.inputs)
+    if missing := [str(spec) for i, spec in enumerate(program.inputs) if i not in given]:
+        raise Error(f"missing input for {', '.join(missing)}")
+    inputs = [given[i] for i in range(len(given))]
+    results = list(zip(program.outputs, program.call_flat(inputs, tensors=False), strict=True))
+    results += [(spec, inputs[i]) for i, spec in enumerate(program.inputs) if spec.is_mutated]
+
+    table = Table("result", "type", "min", "mean", "max", "first values", box=None, pad_edge=False)
+    for spec, value in results:
+        table.add_row(spec.name, *_summarise(np.asarray(value)))
+    # Names come from the model, and must not be read as markup or cut to fit.
+    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
+
+    if options.output:
+        folder = Path(options.output)
+        folder.mkdir(parents=True, exist_ok=True)
+        used: set[str] = set()
+        for spec, value in results:
+            stem = re.sub(r"[^\w-]", "_", spec.name, flags=re.ASCII)[:200]
+            while stem in used:
+                stem += "_"
+            used.add(stem)
+            np.save(folder / f"{stem}.npy", value)
+            print(f"wrote {folder / stem}.npy")
+
+
+def _summarise(array: NDArray[Any]) -> list[str]:
+    def show(number: float) -> str:
+        return f"{number:.6g}" if isinstance(number, float) else str(number)
+
+    cells = [f"{array.dtype}{list(array.shape)}"]
+    if array.size == 0:
+        return cells
+    with np.errstate(all="ignore"):
+        figures = (array.min(), array.astype(np.float64).mean(), array.max())
+    first = " ".join(show(item.item()) for item in array.flat[:4])
+    return [*cells, *(show(figure.item()) for figure in figures), first + " ..." * (array.size > 4)]
+
+
+def _bench(options: argparse.Namespace) -> None:
+    program = _open_program(options)
+    given = _read_inputs(program, options.inputs)
+    inputs = [given[i] if i in given else _make_up(spec) for i, spec in enumerate(program.inputs)]
+
+    def time_call() -> float:
+        # Every call starts from the same values.
+        fresh = [
+            value.copy(order="K") if spec.is_mutated and isinstance(value, np.ndarray) else value
+            for spec, value in zip(program.inputs, inputs, strict=True)
+        ]
+        start = time.perf_counter()
+        program.call_flat(fresh, tensors=False)
+        return 1e3 * (time.perf_counter() - start)
+
+    first = time_call()
+    times: list[float] = []
+    deadline = time.perf_counter() + 2
+    while len(times) < (options.runs or 5) or (not options.runs and time.perf_counter() < deadline):
+        times.append(time_call())
+    low, high = np.percentile(times, [10, 90])
+    print(f"median      {statistics.median(times):.4g} ms")
+    print(f"10% to 90%  {low:.4g} to {high:.4g} ms")
+    print(f"first call  {first:.4g} ms")
+    print(f"runs        {len(times)}")
+    print(f"threads     {program.threads}")
+
+
+def _make_up(spec: TensorSpec) -> NDArray[Any]:
+    shape = [size for size in spec.shape if size is not None]
+    if spec.is_scalar or len(shape) < len(spec.shape):
+        raise Error(f"give an input for {spec}, since the time may depend on its choice")
+    # One is a valid token and divisor, and as a mask it hides nothing.
+    if "float" not in spec.dtype:
+        return np.ones(shape, spec.dtype)
+    return np.asarray(np.random.default_rng(0).standard_normal(shape), _get_dtype(spec))
+
+
+def _get_dtype(spec: TensorSpec) -> np.dtype[Any]:
+    if spec.dtype != "bfloat16":
+        return np.dtype(spec.dtype)
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def _open_program(options: argparse.Namespace) -> Program:
+    if Path(options.program).suffix in _SOURCE_SUFFIXES:
+        return taper.compile(options.program, threads=options.threads)
+    return taper.load(options.program, threads=options.threads)
+
+
+def _read_inputs(program: Program, items: Sequence[str]) -> dict[int, Any]:
+    """Maps inputs' indices to values. Items without a name go to the others, in order."""
+    indices = {spec.name: i for i, spec in enumerate(program.inputs)}
+    expected = ", ".join(map(str, program.inputs)) or "none"
+    texts: dict[int, str] = {}
+    unnamed = []
+    for item in items:
+        name, equals, text = item.partition("=")
+        if not equals or (name not in indices and os.path.exists(item)):
+            unnamed.append(item)
+        elif name not in indices:
+            raise Error(f"there is no input '{name}'; the inputs are {expected}")
+        elif indices[name] in texts:
+            raise Error(f"input '{name}' is given twice")
+        else:
+            texts[indices[name]] = text
+    if len(items) > len(program.inputs):
+        raise Error(f"too many inputs: got {len(items)}, but the program takes {expected}")
+    others = [i for i in range(len(program.inputs)) if i not in texts]
+    texts.update(zip(others, unnamed, strict=False))
+    return {i: _read_input(program.inputs[i], text) for i, text in texts.items()}
+
+
+def _read_input(spec: TensorSpec, text: str) -> Any:
+    if spec.is_scalar and not text.endswith(".npy"):
+        try:
+            if spec.dtype == "bool":
+                return {"true": True, "false": False}[text.lower()]
+            return int(text) if spec.dtype == "int64" else float(text)
+        except (KeyError, ValueError):
+            raise Error(f"cannot read '{text}' as {spec}") from None
+    try:
+        with open(text, "rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError, MemoryError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise Error(f"cannot read '{text}' as a .npy file for '{spec.name}': {reason}") from None
+    # The format has no name for bfloat16, and NumPy saves it as raw pairs of bytes.
+    if spec.dtype == "bfloat16" and array.dtype == "V2":
+        return array.view(_get_dtype(spec))
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
