@@ -9,8 +9,8 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Iterators.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 
@@ -100,11 +100,8 @@ static void lowerFunction(func::FuncOp function) {
   lowerRegion(b, core, function.getBody());
   lowerSignature(function);
   // Users read through broadcasts and splats, which leaves most of them dead.
-  function.getBody().walk<WalkOrder::PostOrder, ReverseIterator>(
-      [](Operation *op) {
-        if (isOpTriviallyDead(op))
-          op->erase();
-      });
+  IRRewriter rewriter(function.getContext());
+  (void)runRegionDCE(rewriter, function.getBody());
 }
 
 //===-- Contract ----------------------------------------------------------===//
