@@ -4,3 +4,5 @@ taper_library(TaperCodegen SOURCES
   Cpu/ObjectEmitter.cpp
   LINK TaperCore
 )
+
+add_subdirectory(Upstream)

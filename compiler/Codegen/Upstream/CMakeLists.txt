@@ -1,0 +1,5 @@
+taper_library(TaperUpstream SOURCES
+  Boundary.cpp
+  Upstream.cpp
+  LINK TaperCodegen TaperLinalgExport
+)
