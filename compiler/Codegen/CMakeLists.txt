@@ -1,8 +1,30 @@
 taper_library(TaperCodegen SOURCES
+  Common/Contraction.cpp
+  Common/Fusion.cpp
+  Common/Indexing.cpp
+  Common/Layout.cpp
+  Common/MemoryPlan.cpp
+  Common/Normalise.cpp
+  Common/Schedule.cpp
+  Common/ScheduleQueries.cpp
+  Common/SizeAnalysis.cpp
+  Common/Staging.cpp
+  Cpu/Arithmetic.cpp
+  Cpu/CodeBuilder.cpp
+  Cpu/Compile.cpp
+  Cpu/Contractions.cpp
   Cpu/Dialects.cpp
+  Cpu/Evaluator.cpp
+  Cpu/Host.cpp
+  Cpu/Kernel.cpp
   Cpu/LlvmLowering.cpp
+  Cpu/LoopNest.cpp
+  Cpu/Maps.cpp
   Cpu/ObjectEmitter.cpp
-  LINK TaperCore
+  Cpu/Reductions.cpp
+  Cpu/Sequential.cpp
+  Cpu/Tiling.cpp
+  LINK TaperCore TaperScalarLowering
 )
 
 add_subdirectory(Upstream)

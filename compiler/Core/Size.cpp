@@ -316,9 +316,9 @@ static std::vector<Size> commonFactors(const Size &dividend,
     if (common.coefficient > 1 || !common.factors.empty())
       shared.push_back(std::move(common));
   }
-  std::ranges::stable_sort(shared, [](const Term &a, const Term &b) {
-    return std::pair(a.factors.size(), a.coefficient) >
-           std::pair(b.factors.size(), b.coefficient);
+  std::ranges::sort(shared, [](const Term &a, const Term &b) {
+    return std::tuple(a.factors.size(), a.coefficient, compareFactors(a, b)) >
+           std::tuple(b.factors.size(), b.coefficient, 0);
   });
   std::vector<Size> factors;
   for (const Term &term : shared)

@@ -1,0 +1,216 @@
+#include "compiler/Codegen/Common/Fusion.h"
+
+#include "compiler/Codegen/Common/Indexing.h"
+#include "compiler/Core/Core.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <map>
+#include <set>
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+/// Bounds the size of a kernel, and the recursion that emits it.
+static constexpr unsigned kMaxFusedDepth = 96;
+
+static bool isSource(Operation *op) {
+  return isa<core::IotaOp, core::FromScalarOp>(op) ||
+         (isa<core::ConstantOp>(op) && !isWeight(op));
+}
+
+bool isFusible(Operation *op) {
+  return isSource(op) || isView(op) || isPointwise(op) ||
+         isa<core::GatherOp>(op);
+}
+
+static bool takesEpilogue(Operation *op) {
+  return isa<core::MatmulOp, core::ConvolutionOp, core::ReduceOp,
+             core::WindowReduceOp>(op);
+}
+
+static bool makesTensor(Operation *op) {
+  return op->getNumResults() == 1 &&
+         isa<RankedTensorType>(op->getResult(0).getType());
+}
+
+namespace {
+
+/// How a tensor's elements are read.
+struct Demand {
+  /// One for each kernel and each way of indexing within it.
+  llvm::SmallSetVector<unsigned, 4> readers;
+  /// Some reader takes an element many times.
+  bool isRepeated = false;
+  /// Some reader is itself computed more than once.
+  bool isUnderDuplicate = false;
+  unsigned depth = 0;
+};
+
+class Fuser {
+public:
+  Fuser(const SizeAnalysis &sizes, const Staging &staging, Fusion &fusion)
+      : sizes(sizes), staging(staging), fusion(fusion) {}
+
+  void growChain(Operation *anchor);
+  void decide(Operation *op);
+
+private:
+  std::optional<Index> follow(Operation *op,
+                              const DenseMap<Value, Index> &members) const;
+  bool repeats(OpOperand &operand) const;
+  bool isCheapToRepeat(Operation *op, const Demand &demand) const;
+  unsigned reindexed(unsigned reader, OpOperand &operand) {
+    return readerIds.try_emplace({reader, &operand}, readerIds.size() + 1)
+        .first->second;
+  }
+
+  const SizeAnalysis &sizes;
+  const Staging &staging;
+  Fusion &fusion;
+  /// The ops of each chain, and the tensor that it ends in.
+  DenseMap<Operation *, Value> chainEnds;
+  DenseMap<Value, Demand> demands;
+  std::map<std::pair<unsigned, const void *>, unsigned> readerIds;
+};
+
+} // namespace
+
+/// The element of `op`'s result that one element of the anchor decides.
+std::optional<Index>
+Fuser::follow(Operation *op, const DenseMap<Value, Index> &members) const {
+  if (isRearrangement(op, sizes))
+    return toResult(op, members.at(op->getOperand(0)), sizes);
+  if (!isPointwise(op))
+    return std::nullopt;
+  std::optional<Index> index;
+  for (Value operand : op->getOperands()) {
+    auto member = members.find(operand);
+    if (member == members.end())
+      continue;
+    if (index && !equals(*index, member->second))
+      return std::nullopt;
+    index = member->second;
+  }
+  return index;
+}
+
+/// Follows the anchor's users in program order, and ends the chain at the last
+/// point where one tensor holds all that is still needed.
+void Fuser::growChain(Operation *anchor) {
+  auto isEarlier = [](Operation *a, Operation *b) {
+    return a->isBeforeInBlock(b);
+  };
+  std::set<Operation *, decltype(isEarlier)> waiting(isEarlier);
+  Value last = anchor->getResult(0), end = last;
+  DenseMap<Value, Index> members = {{last, anyIndex(sizes.shapeOf(last))}};
+  Chain chain{anchor, {}};
+  size_t length = 0;
+  while (!fusion.stored.contains(last) &&
+         chain.epilogue.size() < kMaxFusedDepth) {
+    for (Operation *user : last.getUsers())
+      if (!isa<core::DimOp>(user))
+        waiting.insert(user);
+    if (waiting.empty())
+      break;
+    Operation *op = waiting.extract(waiting.begin()).value();
+    if (!makesTensor(op) || chainEnds.contains(op) ||
+        staging.stageOf(op->getResult(0)) != staging.stageOf(last))
+      break;
+    std::optional<Index> index = follow(op, members);
+    if (!index)
+      break;
+    last = op->getResult(0);
+    members[last] = std::move(*index);
+    chain.epilogue.push_back(op);
+    if (waiting.empty()) {
+      end = last;
+      length = chain.epilogue.size();
+    }
+  }
+  chain.epilogue.truncate(length);
+  chainEnds[anchor] = end;
+  for (Operation *op : chain.epilogue)
+    chainEnds[op] = end;
+  fusion.stored.insert(end);
+  fusion.chains[end] = std::move(chain);
+}
+
+bool Fuser::repeats(OpOperand &operand) const {
+  Operation *op = operand.getOwner();
+  // The right operand of a contraction is read once, to be packed.
+  if (isa<core::MatmulOp, core::ConvolutionOp>(op))
+    return operand.getOperandNumber() == 0;
+  if (auto window = dyn_cast<core::WindowReduceOp>(op))
+    return window.getWindow() != window.getStrides();
+  if (isa<core::BroadcastOp>(op))
+    return !isRearrangement(op, sizes);
+  return isa<core::GatherOp>(op) &&
+         estimate(product(sizes.shapeOf(op->getResult(0)))) >
+             estimate(product(sizes.shapeOf(operand.get())));
+}
+
+/// `x - mean` costs less to compute again than to store and load.
+bool Fuser::isCheapToRepeat(Operation *op, const Demand &demand) const {
+  auto isFullSized = [](Value operand) {
+    Operation *producer = operand.getDefiningOp();
+    return !producer ||
+           !(isSource(producer) || isa<core::BroadcastOp>(producer));
+  };
+  return !demand.isUnderDuplicate && demand.readers.size() <= 3 &&
+         isa<core::AddOp, core::SubOp, core::MulOp, core::CastOp>(op) &&
+         llvm::count_if(op->getOperands(), isFullSized) <= 1;
+}
+
+/// Runs on an op after all its users.
+void Fuser::decide(Operation *op) {
+  Value result = op->getResult(0);
+  Demand demand = demands.lookup(result);
+  Value end = chainEnds.lookup(op);
+  bool computes = !isView(op) && !isSource(op);
+  bool isShared = computes && demand.readers.size() > 1;
+  if (!end && (!isFusible(op) || (computes && demand.isRepeated) ||
+               (demand.depth > kMaxFusedDepth && !isSource(op)) ||
+               (isShared && !isCheapToRepeat(op, demand))))
+    fusion.stored.insert(result);
+
+  if (end || fusion.stored.contains(result)) {
+    const void *kernel = (end ? end : result).getAsOpaquePointer();
+    demand = Demand();
+    demand.readers.insert(
+        readerIds.try_emplace({0, kernel}, readerIds.size() + 1).first->second);
+  } else {
+    demand.isUnderDuplicate |= isShared;
+  }
+
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isa<RankedTensorType>(operand.get().getType()))
+      continue;
+    Demand &passed = demands[operand.get()];
+    for (unsigned reader : demand.readers)
+      if (passed.readers.size() < 4)
+        passed.readers.insert(isPointwise(op) ? reader
+                                              : reindexed(reader, operand));
+    passed.isRepeated |= demand.isRepeated || repeats(operand);
+    passed.isUnderDuplicate |= demand.isUnderDuplicate;
+    passed.depth = std::max(passed.depth, demand.depth + 1);
+  }
+}
+
+Fusion fuse(Block &body, DenseSet<Value> required, const SizeAnalysis &sizes,
+            const Staging &staging) {
+  Fusion fusion;
+  fusion.stored = std::move(required);
+  Fuser fuser(sizes, staging, fusion);
+  // Where two chains meet, as in a residual sum, the later one goes on.
+  for (Operation &op : llvm::reverse(body))
+    if (takesEpilogue(&op))
+      fuser.growChain(&op);
+  for (Operation &op : llvm::reverse(body))
+    if (makesTensor(&op))
+      fuser.decide(&op);
+  return fusion;
+}
+
+} // namespace taper::codegen

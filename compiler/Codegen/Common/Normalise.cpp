@@ -1,0 +1,86 @@
+#include "compiler/Codegen/Common/Normalise.h"
+
+#include "compiler/Core/Core.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+/// Kernels then slide their windows without testing for the edge.
+template <typename Op>
+static void splitPadding(Op op, core::Combiner combiner) {
+  auto isZero = [](int64_t size) { return size == 0; };
+  if (llvm::all_of(op.getLow(), isZero) && llvm::all_of(op.getHigh(), isZero))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  RankedTensorType type = op.getInput().getType();
+  SmallVector<int64_t> low = {0, 0}, high = {0, 0};
+  llvm::append_range(low, op.getLow());
+  llvm::append_range(high, op.getHigh());
+
+  SmallVector<int64_t> shape(type.getShape());
+  SmallVector<Value> sizes;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    int64_t extra = low[axis] + high[axis];
+    if (ShapedType::isStatic(size)) {
+      size += extra;
+      continue;
+    }
+    Value dim = core::DimOp::create(b, b.getIndexType(), op.getInput(), axis);
+    sizes.push_back(arith::AddIOp::create(
+        b, dim, arith::ConstantIndexOp::create(b, extra)));
+  }
+  RankedTensorType scalar = RankedTensorType::get({}, type.getElementType());
+  Attribute identity = core::getIdentity(combiner, type.getElementType());
+  Value value = core::ConstantOp::create(
+      b, scalar, cast<ElementsAttr>(DenseElementsAttr::get(scalar, identity)));
+  op.getInputMutable().assign(
+      core::PadOp::create(b, type.clone(shape), core::PadMode::Constant,
+                          op.getInput(), value, ValueRange(), low, sizes));
+  SmallVector<int64_t> none(op.getLow().size(), 0);
+  op.setLow(none);
+  op.setHigh(none);
+}
+
+static bool isCovered(Operation &op) {
+  if (isa<core::CoreDialect>(op.getDialect()) ||
+      op.hasTrait<OpTrait::IsTerminator>())
+    return true;
+  auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
+  return llvm::is_contained({"arith", "math"},
+                            op.getName().getDialectNamespace()) &&
+         llvm::all_of(op.getResultTypes(), isScalar) &&
+         llvm::all_of(op.getOperandTypes(), isScalar);
+}
+
+LogicalResult normalise(Operation *function) {
+  core::inlineComposites(function);
+  Block &body = function->getRegion(0).front();
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+
+  for (Operation &op : body) {
+    if (!op.getDialect() || !isCovered(op))
+      return emitError(op.getLoc())
+             << "unsupported op '" << op.getName()
+             << "': CPU code is generated from core ops on tensors, and from "
+                "arith and math ops on scalars";
+    if (auto convolution = dyn_cast<core::ConvolutionOp>(op))
+      splitPadding(convolution, core::Combiner::Sum);
+    else if (auto window = dyn_cast<core::WindowReduceOp>(op))
+      splitPadding(window, window.getCombiner());
+  }
+
+  IRRewriter rewriter(function->getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, function);
+  return success();
+}
+
+} // namespace taper::codegen

@@ -1,0 +1,23 @@
+// Elementwise ops as a CPU computes them best.
+#pragma once
+
+#include "compiler/Codegen/Cpu/CodeBuilder.h"
+#include "compiler/Core/Elementwise.h"
+
+namespace taper::codegen {
+
+/// `element` is the core type of the last operand. Scalars and vectors may mix.
+mlir::Value emitArithmetic(CodeBuilder &code, core::Elementwise kind,
+                           mlir::Type element, Values operands);
+
+/// `from` and `to` are core element types.
+mlir::Value emitConversion(CodeBuilder &code, mlir::Value value,
+                           mlir::Type from, mlir::Type to);
+
+/// `value` is a scalar of a core element type.
+mlir::Value emitConstant(CodeBuilder &code, mlir::Attribute value);
+
+/// The type that sums of `element` are kept in: f32 for the half types.
+mlir::Type widened(mlir::Type element);
+
+} // namespace taper::codegen

@@ -1,0 +1,95 @@
+// Kernels whose elements depend on the order in which they are visited.
+#include "compiler/Codegen/Cpu/Arithmetic.h"
+#include "compiler/Codegen/Cpu/Evaluator.h"
+#include "compiler/Codegen/Cpu/LoopNest.h"
+#include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Core/Core.h"
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+static unsigned neverMerge(const Index &, const Size &) { return 1; }
+
+void emitScan(Plan &plan, const Step &step) {
+  auto scan = step.tensor.getDefiningOp<core::ScanOp>();
+  Shape lines = plan.schedule.sizes.shapeOf(scan);
+  Size length = std::exchange(lines[scan.getAxis()], 1);
+  Type element = elementOf(scan);
+  // As in a reduction, a long sum must not lose its later terms.
+  Type sumType =
+      isa<FloatType>(element) ? Float64Type::get(plan.context) : element;
+
+  LoopNest nest(lines, byFallingStride(step.destination.strides), neverMerge);
+  Size inner = Size::symbol();
+  bool useLanes =
+      nest.isWorthVectors() &&
+      !countScattered(step.destination,
+                      nest.indexAt(anyIndex(nest.outerShape), inner), inner);
+  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  Evaluator evaluator(code);
+  nest.launch(code, useLanes, 4 * length, [&](Index index) {
+    Value start =
+        emitConstant(code, core::getIdentity(scan.getCombiner(), sumType));
+    code.loop(0, length, {useLanes ? code.spread(start) : start},
+              [&](const Size &at, const Values &sums) {
+                index[scan.getAxis()] = at;
+                Value next =
+                    emitConversion(code, evaluator.read(scan.getInput(), index),
+                                   element, sumType);
+                Value sum = emitArithmetic(
+                    code, core::toElementwise(scan.getCombiner()), sumType,
+                    {sums.front(), next});
+                evaluator.write(step.destination, index,
+                                emitConversion(code, sum, sumType, element));
+                return Values{sum};
+              });
+  });
+}
+
+/// The destination holds a copy of the input already. Updates may collide, so
+/// one thread applies them, in order.
+void emitScatter(Plan &plan, const Step &step) {
+  auto scatter = step.tensor.getDefiningOp<core::ScatterOp>();
+  const SizeAnalysis &sizes = plan.schedule.sizes;
+  const Shape &shape = sizes.shapeOf(scatter.getUpdates());
+  // Lanes cannot collide along an axis that is not looked up.
+  size_t indicesEnd = scatter.getPosition() +
+                      sizes.shapeOf(scatter.getIndices().front()).size();
+  bool useLanes = indicesEnd < shape.size() && estimate(shape.back()) >= 4;
+
+  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  Evaluator evaluator(code);
+  auto update = [&](const Index &index) {
+    Value value = evaluator.read(scatter.getUpdates(), index);
+    Index target = evaluator.lookUp(scatter, scatter.getIndices(), index);
+    if (std::optional<core::Combiner> combiner = scatter.getCombiner()) {
+      Value old = code.load(code.output(step.destination),
+                            step.destination.distanceTo(target));
+      value = emitArithmetic(code, core::toElementwise(*combiner),
+                             elementOf(scatter), {old, value});
+    }
+    evaluator.write(step.destination, target, value);
+  };
+  Index index;
+  std::function<void(const Size &)> descend;
+  auto visit = [&] {
+    if (index.size() == shape.size())
+      update(index);
+    else if (useLanes && index.size() + 1 == shape.size())
+      code.vectorLoop(shape.back(), descend);
+    else
+      code.loop(0, shape[index.size()], descend);
+  };
+  descend = [&](const Size &at) {
+    index.push_back(at);
+    visit();
+    index.pop_back();
+  };
+  code.launch(1, 1, [&](const Size &) {
+    code.ifBelow(0, countIndexed(scatter.getAxes(), sizes.shapeOf(scatter)),
+                 visit);
+  });
+}
+
+} // namespace taper::codegen
