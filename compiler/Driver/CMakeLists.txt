@@ -9,7 +9,7 @@ taper_library(TaperCompile SOURCES
   Cache.cpp
   Compile.cpp
   Linker.cpp
-  LINK TaperCodegen TaperRuntime
+  LINK TaperCodegen TaperRuntime TaperUpstream
 )
 # The disk cache tells one build of the compiler from another by these.
 target_link_options(TaperCompile INTERFACE LINKER:--build-id=sha1)

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Compile.h"
 
 #include "compiler/Codegen/Codegen.h"
+#include "compiler/Codegen/Upstream/Upstream.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Cache.h"
 #include "compiler/Driver/Linker.h"
@@ -99,7 +100,9 @@ generateCode(ModuleOp module, runtime::Signature signature,
              const codegen::CpuTarget &target, const DiskCache &disk) {
   KernelCache kernels(disk);
   FailureOr<codegen::Artifact> artifact =
-      codegen::compileForCpu(module, target, &kernels);
+      codegen::isLinalgModule(module)
+          ? codegen::compileThroughUpstream(module, target)
+          : codegen::compileForCpu(module, target, &kernels);
   if (failed(artifact))
     return failure();
   llvm::Expected<runtime::Image> image = link(artifact->objects);
@@ -133,7 +136,9 @@ std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
   if (failed(signature))
     return nullptr;
   WeightData weights;
-  for (ElementsAttr weight : codegen::collectWeights(module))
+  for (ElementsAttr weight : codegen::isLinalgModule(module)
+                                 ? codegen::collectLinalgWeights(module)
+                                 : codegen::collectWeights(module))
     if (failed(weights.append(weight, module.getLoc())))
       return nullptr;
 

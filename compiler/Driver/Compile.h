@@ -15,6 +15,8 @@ namespace taper::driver {
 /// it in the disk cache, and prepares its weights. The program owns its copy of
 /// them, so the module's resources may go once this returns.
 ///
+/// A Linalg module goes through upstream's lowerings instead.
+///
 /// Consumes the function's body. On failure, reports diagnostics and returns
 /// null. `threads` prepare the weights; 0 asks for the default number.
 std::shared_ptr<const runtime::Program> compileProgram(mlir::ModuleOp module,
