@@ -1,0 +1,1 @@
+"""Measurements of Taper beside its peers. `docs/performance.md` gives the method."""

@@ -1,0 +1,103 @@
+"""The models that are measured and tested, with inputs of batch 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+IMAGE = (1, 3, 224, 224)
+TOKENS = 128
+TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Case:
+    """An unmodified model and one call of it."""
+
+    model: torch.nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def call(self, function: Callable[..., Any]) -> Any:
+        with torch.no_grad():
+            return function(*self.args, **self.kwargs)
+
+
+def _timm(name: str) -> Case:
+    import timm
+
+    return Case(timm.create_model(f"hf-hub:{name}", pretrained=True), (torch.randn(IMAGE),), {})
+
+
+def _classifier(name: str) -> Case:
+    from transformers import AutoModelForImageClassification
+
+    return Case(AutoModelForImageClassification.from_pretrained(name), (torch.randn(IMAGE),), {})
+
+
+def _text(model: Any, **options: Any) -> Case:
+    ids = torch.randint(1000, model.config.vocab_size, (1, TOKENS))
+    return Case(model, (), {"input_ids": ids, "attention_mask": torch.ones_like(ids), **options})
+
+
+def _encoder(name: str) -> Case:
+    from transformers import AutoModel
+
+    return _text(AutoModel.from_pretrained(name))
+
+
+def _language_model(name: str) -> Case:
+    from transformers import AutoModelForCausalLM
+
+    return _text(AutoModelForCausalLM.from_pretrained(name), use_cache=False)
+
+
+def _torchvision(name: str) -> Case:
+    """Random weights. Without fitted statistics the output would fade to nothing."""
+    import torchvision
+
+    model = torchvision.models.get_model(name).train()
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = None
+    with torch.no_grad():
+        model(torch.randn(8, *IMAGE[1:]))
+    return Case(model, (torch.randn(IMAGE),), {})
+
+
+MODELS: dict[str, Callable[[], Case]] = {
+    "resnet18": partial(_timm, "timm/resnet18.a1_in1k"),
+    "resnet50": partial(_classifier, "microsoft/resnet-50"),
+    "mobilenet_v2": partial(_torchvision, "mobilenet_v2"),
+    "vit": partial(_classifier, "google/vit-base-patch16-224"),
+    "minilm": partial(_encoder, "sentence-transformers/all-MiniLM-L6-v2"),
+    "bert": partial(_encoder, "google-bert/bert-base-uncased"),
+    "gpt2": partial(_language_model, "openai-community/gpt2"),
+}
+
+
+def load(name: str) -> Case:
+    torch.manual_seed(0)
+    case = MODELS[name]()
+    case.model.eval()
+    return case
+
+
+def relative_error(actual: Any, expected: Any) -> float:
+    """The worst difference in any output, over that output's largest magnitude."""
+    actual_leaves, actual_structure = pytree.tree_flatten(actual)
+    expected_leaves, expected_structure = pytree.tree_flatten(expected)
+    if actual_structure != expected_structure:
+        raise ValueError(f"got {actual_structure}, expected {expected_structure}")
+    errors = []
+    for got, wanted in zip(actual_leaves, expected_leaves, strict=True):
+        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+            raise ValueError(f"got {got.dtype} {got.shape}, expected {wanted.dtype} {wanted.shape}")
+        errors.append((got - wanted).abs().max() / wanted.abs().max())
+    # Unlike Python's max, this keeps a NaN.
+    return float(torch.stack(errors).max())
