@@ -18,6 +18,7 @@ add_library(TaperRuntime SHARED
   Strided.cpp
   ThreadPool.cpp
   Threads.cpp
+  Worker.cpp
 )
 set_target_properties(TaperRuntime PROPERTIES
   OUTPUT_NAME taper_runtime VISIBILITY_INLINES_HIDDEN ON)

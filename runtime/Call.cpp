@@ -1,8 +1,5 @@
 #include "runtime/Call.h"
 
-#include "runtime/Threads.h"
-
-#include <algorithm>
 #include <bit>
 #include <charconv>
 
@@ -51,9 +48,8 @@ std::string formatMessage(std::string_view text,
 
 using namespace taper::runtime;
 
-TaperCall::TaperCall(const ProgramCode &code, int threads)
-    : code(code), threads(threads > 0 ? std::min(threads, kMostThreads)
-                                      : getDefaultThreads()),
+TaperCall::TaperCall(const ProgramCode &code, Team &team)
+    : code(code), team(team),
       workspace(idleWorkspaces.take([](const Workspace &) { return true; })),
       results(code.signature.outputs.size()) {
   if (!workspace)
@@ -93,6 +89,7 @@ void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
     return;
   // Whole pages, since prefetchers would take lines from a neighbour's end.
   constexpr uint64_t kScratchAlignment = 4096;
+  int threads = team.size();
   uint64_t totalBytes;
   if (scratchBytes < 0 ||
       __builtin_mul_overflow(alignUp(scratchBytes, kScratchAlignment), threads,
@@ -112,8 +109,8 @@ void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
   } context = {this, kernel, arguments, scratch.data(),
                scratch.size() / threads / kScratchAlignment *
                    kScratchAlignment};
-  parallelFor(
-      threads, count, grain,
+  team.parallelFor(
+      count, grain,
       [](void *pointer, int thread, int64_t begin, int64_t end) {
         auto &shared = *static_cast<Context *>(pointer);
         shared.kernel(shared.call, shared.arguments, begin, end,

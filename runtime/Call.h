@@ -3,6 +3,7 @@
 
 #include "runtime/Abi.h"
 #include "runtime/Program.h"
+#include "runtime/Threads.h"
 
 namespace taper::runtime {
 
@@ -25,7 +26,8 @@ std::string formatMessage(std::string_view text,
 
 struct TaperCall {
 public:
-  TaperCall(const taper::runtime::ProgramCode &code, int threads);
+  TaperCall(const taper::runtime::ProgramCode &code,
+            taper::runtime::Team &team);
   ~TaperCall();
 
   void *allocateArena(int64_t bytes);
@@ -46,7 +48,7 @@ private:
   bool check(const taper::runtime::Status &outcome);
 
   const taper::runtime::ProgramCode &code;
-  int threads;
+  taper::runtime::Team &team;
   std::unique_ptr<taper::runtime::Workspace> workspace;
   std::vector<taper::runtime::Result> results;
   std::atomic<bool> failed = false;

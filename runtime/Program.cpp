@@ -46,10 +46,11 @@ Program::~Program() {
 Status Program::prepare(std::span<const void *const> weights, int threads) {
   Status status;
   {
-    TaperCall call(code, threads);
-    reinterpret_cast<TaperPrepare *>(
-        executable.data() + code.image.prepareOffset)(&call, weights.data(),
-                                                      constants.data());
+    Team team(threads);
+    TaperCall call(code, team);
+    auto *entry = reinterpret_cast<TaperPrepare *>(executable.data() +
+                                                   code.image.prepareOffset);
+    team.borrowOpenMp([&] { entry(&call, weights.data(), constants.data()); });
     status = call.getStatus();
   }
   // Rearranging weights can take far more room than any call.
@@ -162,9 +163,21 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
     dense[i].data = copies.emplace_back(std::move(*buffer)).get();
   }
 
-  TaperCall call(code, threads);
-  reinterpret_cast<TaperMain *>(executable.data() + code.image.mainOffset)(
-      &call, dense.data(), constants.data());
+  Team team(threads);
+  TaperCall call(code, team);
+  auto *entry =
+      reinterpret_cast<TaperMain *>(executable.data() + code.image.mainOffset);
+  auto enter = [&] { entry(&call, dense.data(), constants.data()); };
+  // Gathering threads takes longer than a tiny program.
+  Sharing known = sharing.load(std::memory_order_relaxed);
+  if (known == Sharing::Never)
+    enter();
+  else
+    team.borrowOpenMp(std::ref(enter));
+  if (known != Sharing::Sometimes)
+    sharing.store(team.hasShared() ? Sharing::Sometimes : Sharing::Never,
+                  std::memory_order_relaxed);
+
   if (Status status = call.getStatus(); status.failed())
     return status.error();
   std::vector<Result> results = call.takeResults();

@@ -57,6 +57,10 @@ private:
   Pages memory;
   size_t constantsBytes = 0;
   std::vector<void *> constants;
+
+  /// Whether the calls so far had work for several threads.
+  enum class Sharing : uint8_t { Unknown, Never, Sometimes };
+  mutable std::atomic<Sharing> sharing = Sharing::Unknown;
 };
 
 } // namespace taper::runtime

@@ -1,13 +1,12 @@
-// The runtime's own worker threads.
+// The runtime's own threads.
 #pragma once
+
+#include "runtime/Worker.h"
 
 namespace taper::runtime {
 
-using PoolJob = void(void *context, int thread);
-
-/// Runs `job` here as thread 0, and meanwhile offers it to workers 1 to
-/// `threads - 1`. Waits only for those that took it up, which is none if the
-/// pool is busy with another caller's job.
-void offerToPool(int threads, PoolJob *job, void *context);
+/// Shares `job` with `helpers` of the pool's workers, or with none if the pool
+/// is busy with another caller's job.
+void shareWithPool(int helpers, Job *job, void *context);
 
 } // namespace taper::runtime

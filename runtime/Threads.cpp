@@ -1,12 +1,12 @@
 #include "runtime/Threads.h"
 
-#include "runtime/Memory.h"
 #include "runtime/OpenMp.h"
 #include "runtime/Processors.h"
 #include "runtime/ThreadPool.h"
 
 #include <algorithm>
 #include <cstdlib>
+#include <vector>
 
 namespace taper::runtime {
 
@@ -59,8 +59,6 @@ struct Launch {
   /// Returns once every chunk has been started, so any one thread can finish
   /// the launch if the others never arrive.
   void work(int thread) {
-    if (thread >= threads)
-      return;
     do {
       // Shrinking steps keep the calls few, yet leave something to steal.
       for (Range range = shares[thread].take(true, 3); range.begin != range.end;
@@ -85,7 +83,6 @@ struct Launch {
   void *context;
   int64_t count, chunkItems, chunks;
   int threads;
-  const OpenMp *openMp;
   Share shares[kMostThreads];
 };
 
@@ -95,12 +92,36 @@ static int64_t divideUp(int64_t dividend, int64_t divisor) {
   return (dividend - 1) / divisor + 1;
 }
 
-void parallelFor(int threads, int64_t count, int64_t grain, RangeBody *body,
-                 void *context) {
+Team::Team(int threads)
+    : threads(threads > 0 ? std::min(threads, kMostThreads)
+                          : getDefaultThreads()) {}
+
+void Team::borrowOpenMp(const std::function<void()> &body) {
+  const OpenMp *openMp = threads > 1 ? OpenMp::findLoaded() : nullptr;
+  if (!openMp || openMp->getMaxThreads() < 2)
+    return body();
+
+  // One region spans all launches, since each region ends in a barrier.
+  std::vector<Worker> workers(threads - 1);
+  auto region = [&] {
+    if (int thread = openMp->getThreadNumber())
+      return workers[thread - 1].serve(thread);
+    borrowed = workers;
+    body();
+    borrowed = {};
+    for (Worker &worker : workers)
+      worker.dismiss();
+  };
+  openMp->parallel(
+      [](void *pointer) { (*static_cast<decltype(region) *>(pointer))(); },
+      &region, threads, /*flags=*/0);
+}
+
+void Team::parallelFor(int64_t count, int64_t grain, RangeBody *body,
+                       void *context) {
   if (count <= 0)
     return;
   grain = std::max<int64_t>(grain, 1);
-  threads = std::min(threads, kMostThreads);
   if (threads < 2 || count / grain < 2)
     return body(context, 0, 0, count);
 
@@ -119,24 +140,14 @@ void parallelFor(int threads, int64_t count, int64_t grain, RangeBody *body,
         uint32_t(launch.chunks * i / launch.threads),
         uint32_t(launch.chunks * (i + 1) / launch.threads)};
 
-  // OpenMP's threads spin for milliseconds after each of PyTorch's operators,
-  // and ours would have to compete with them. So put them to work instead.
-  launch.openMp = OpenMp::findLoaded();
-  if (launch.openMp && launch.openMp->getMaxThreads() > 1) {
-    // Ask for all `threads`: libgomp ends those that a smaller team leaves out.
-    return launch.openMp->parallel(
-        [](void *pointer) {
-          auto *shared = static_cast<Launch *>(pointer);
-          shared->work(shared->openMp->getThreadNumber());
-        },
-        &launch, threads, /*flags=*/0);
-  }
-  offerToPool(
-      launch.threads,
-      [](void *pointer, int thread) {
-        static_cast<Launch *>(pointer)->work(thread);
-      },
-      &launch);
+  shared = true;
+  Job *job = [](void *pointer, int thread) {
+    static_cast<Launch *>(pointer)->work(thread);
+  };
+  if (borrowed.empty())
+    shareWithPool(launch.threads - 1, job, &launch);
+  else
+    shareJob(borrowed.first(launch.threads - 1), job, &launch);
 }
 
 } // namespace taper::runtime

@@ -60,7 +60,8 @@ static std::string describe(nb::handle object) {
     std::string_view prefix = "torch.";
     if (dtype.starts_with(prefix))
       dtype.erase(0, prefix.size());
-    return dtype + nb::repr(nb::list(object.attr("shape"))).c_str();
+    nb::object shape = object.attr("shape");
+    return dtype + nb::repr(nb::list(nb::handle(shape))).c_str();
   } catch (const nb::python_error &) {
     return std::string("a value of type ") + Py_TYPE(object.ptr())->tp_name;
   }
@@ -196,9 +197,9 @@ bool Arguments::addTensor(size_t index, nb::handle object) {
   if (torch->api->view(object.ptr(), &tensor) != 0 ||
       tensor.deviceType != dlpack::kCpu) {
     PyErr_Clear();
-    refuse(index, describe(object) + " with layout " +
+    refuse(index, describe(object) + " without plain CPU memory: layout " +
                       nb::str(nb::object(object.attr("layout"))).c_str() +
-                      " on device " +
+                      ", device " +
                       nb::str(nb::object(object.attr("device"))).c_str());
   }
   DType dtype = signature.inputs[index].dtype;
