@@ -1,0 +1,2 @@
+/* Calls from several threads would share this. */
+int counter = 1;
