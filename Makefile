@@ -1,0 +1,66 @@
+# Every target first installs and builds whatever is missing or out of date.
+
+BIN := .venv/bin
+# Without uv on the PATH, a copy is installed under .cache.
+UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
+CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmarks \
+                -name '*.cpp' -o -name '*.c' -o -name '*.h')
+
+.PHONY: build demo test lint format bench lock clean packages
+
+build: build/build.ninja
+	cmake --build --preset default
+	ln -sf ../../build/bin/taper-opt $(BIN)/taper-opt
+
+demo: build
+	$(BIN)/python examples/demo.py
+
+# The suites all run, even if one fails.
+test: build
+	@failed=; \
+	$(BIN)/lit -sv tests/lit || failed="$$failed lit"; \
+	ctest --test-dir build --output-on-failure --no-tests=error || failed="$$failed ctest"; \
+	$(BIN)/pytest || failed="$$failed pytest"; \
+	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
+
+lint: build
+	@echo clang-format; clang-format-22 --dry-run --Werror $(CXX_SOURCES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python scripts/clang_tidy.py
+
+format: .venv/installed
+	@echo clang-format; clang-format-22 -i $(CXX_SOURCES)
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+
+bench: build
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+# Brings the pins into line with pyproject.toml. ARGS=--upgrade moves them on.
+lock: | $(UV)
+	$(UV) pip compile --quiet pyproject.toml --extra torch --group dev \
+	  --no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+clean:
+	rm -rf build python/taper/*.so
+
+packages:
+	@scripts/install_packages.sh
+
+.cache/uv/bin/uv: | packages
+	python3 -m venv .cache/uv
+	.cache/uv/bin/pip install --quiet uv
+
+# Taper itself is installed as a link to python/, where CMake puts the extensions.
+.venv/installed: pyproject.toml constraints.txt | packages $(UV)
+	test -x $(BIN)/python || $(UV) venv --clear .venv
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt \
+	  --requirements pyproject.toml --extra torch --group dev
+	$(UV) pip install --python $(BIN)/python --no-deps --no-build-isolation --editable . \
+	  --config-setting wheel.cmake=false --config-setting editable.mode=inplace
+	touch $@
+
+build/build.ninja: CMakePresets.json .venv/installed
+	cmake --preset default
