@@ -56,7 +56,7 @@ packages:
 # Taper itself is installed as a link to python/, where CMake puts the extensions.
 .venv/installed: pyproject.toml constraints.txt | packages $(UV)
 	test -x $(BIN)/python || $(UV) venv --clear .venv
-	$(UV) pip install --python $(BIN)/python --constraints constraints.txt \
+	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode \
 	  --requirements pyproject.toml --extra torch --group dev
 	$(UV) pip install --python $(BIN)/python --no-deps --no-build-isolation --editable . \
 	  --config-setting wheel.cmake=false --config-setting editable.mode=inplace
