@@ -15,6 +15,7 @@ taper_library(TaperCodegen SOURCES
   Cpu/Contractions.cpp
   Cpu/Dialects.cpp
   Cpu/Evaluator.cpp
+  Cpu/Generate.cpp
   Cpu/Host.cpp
   Cpu/Kernel.cpp
   Cpu/LlvmLowering.cpp
@@ -24,6 +25,7 @@ taper_library(TaperCodegen SOURCES
   Cpu/Reductions.cpp
   Cpu/Sequential.cpp
   Cpu/Tiling.cpp
+  Passes.cpp
   LINK TaperCore TaperScalarLowering
 )
 

@@ -1,7 +1,7 @@
 taper_library(TaperSession SOURCES
   Registration.cpp
   Session.cpp
-  LINK TaperCore TaperLinalgExport TaperTorch
+  LINK TaperCodegen TaperCore TaperLinalgExport TaperTorch
 )
 
 taper_library(TaperCompile SOURCES

@@ -1,5 +1,6 @@
 #include "compiler/Driver/Registration.h"
 
+#include "compiler/Codegen/Passes.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Torch/Torch.h"
@@ -29,6 +30,7 @@ void registerPasses() {
   registerPass(createCSEPass);
   registerPass(createStripDebugInfoPass);
   registerPass(createSymbolDCEPass);
+  codegen::registerCodegenPasses();
   lowering::registerLinalgExportPasses();
 }
 

@@ -58,7 +58,16 @@ static bool isCovered(Operation &op) {
          llvm::all_of(op.getOperandTypes(), isScalar);
 }
 
-LogicalResult normalise(Operation *function) {
+Operation *normalise(ModuleOp module) {
+  Operation *function = llvm::hasSingleElement(*module.getBody())
+                            ? &module.getBody()->front()
+                            : nullptr;
+  if (!function || function->getName().getStringRef() != "func.func" ||
+      !function->getRegion(0).hasOneBlock()) {
+    emitError(module.getLoc()) << "unsupported module: CPU code is generated "
+                                  "from exactly one function, of one block";
+    return nullptr;
+  }
   core::inlineComposites(function);
   Block &body = function->getRegion(0).front();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
@@ -66,11 +75,13 @@ LogicalResult normalise(Operation *function) {
       op.erase();
 
   for (Operation &op : body) {
-    if (!op.getDialect() || !isCovered(op))
-      return emitError(op.getLoc())
-             << "unsupported op '" << op.getName()
-             << "': CPU code is generated from core ops on tensors, and from "
-                "arith and math ops on scalars";
+    if (!op.getDialect() || !isCovered(op)) {
+      emitError(op.getLoc())
+          << "unsupported op '" << op.getName()
+          << "': CPU code is generated from core ops on tensors, and from "
+             "arith and math ops on scalars";
+      return nullptr;
+    }
     if (auto convolution = dyn_cast<core::ConvolutionOp>(op))
       splitPadding(convolution, core::Combiner::Sum);
     else if (auto window = dyn_cast<core::WindowReduceOp>(op))
@@ -80,7 +91,7 @@ LogicalResult normalise(Operation *function) {
   IRRewriter rewriter(function->getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
-  return success();
+  return function;
 }
 
 } // namespace taper::codegen

@@ -1,46 +1,14 @@
-#include "compiler/Codegen/Common/Contraction.h"
-#include "compiler/Codegen/Common/Normalise.h"
-#include "compiler/Codegen/Cpu/Host.h"
+#include "compiler/Codegen/Cpu/Generate.h"
 #include "compiler/Codegen/Cpu/ObjectEmitter.h"
-#include "compiler/Codegen/Cpu/Templates.h"
-#include "compiler/Core/Core.h"
 
 #include "mlir/IR/Threading.h"
 #include "mlir/IR/Verifier.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 
 using namespace mlir;
 
 namespace taper::codegen {
-
-std::vector<ElementsAttr> collectWeights(ModuleOp module) {
-  llvm::SetVector<ElementsAttr, std::vector<ElementsAttr>> weights;
-  module.walk([&](core::ConstantOp constant) {
-    if (isWeight(constant))
-      weights.insert(constant.getValue());
-  });
-  return weights.takeVector();
-}
-
-static void emitStep(Plan &plan, const Step &step) {
-  Operation *anchor = step.chain.anchor;
-  if (step.kind == Step::Kind::Border)
-    emitBorder(plan, step);
-  else if (step.kind == Step::Kind::Copy)
-    emitMap(plan, step);
-  else if (anchor && isContraction(anchor))
-    emitContraction(plan, step);
-  else if (anchor)
-    emitReduction(plan, step);
-  else if (step.tensor.getDefiningOp<core::ScanOp>())
-    emitScan(plan, step);
-  else if (step.tensor.getDefiningOp<core::ScatterOp>())
-    emitScatter(plan, step);
-  else
-    emitMap(plan, step);
-}
 
 static FailureOr<std::string> compile(ModuleOp module, const CpuTarget &target,
                                       Effort effort) {
@@ -70,22 +38,16 @@ FailureOr<Artifact> compileForCpu(ModuleOp module, const CpuTarget &target,
                                   ObjectCache *cache) {
   MLIRContext *context = module.getContext();
   loadCpuDialects(*context);
-  std::vector<ElementsAttr> weights = collectWeights(module);
-  Operation *function = &module.getBody()->front();
-  if (failed(normalise(function)))
+  FailureOr<Generated> generated = generate(module, target);
+  if (failed(generated))
     return failure();
 
-  Schedule schedule(function, weights);
-  Plan plan{context, Machine::of(target), schedule};
-  for (const Step &step : schedule.steps)
-    emitStep(plan, step);
-  Host host = emitHost(plan);
-
-  std::vector<std::pair<StringRef, ModuleOp>> jobs = {{"", *host.module}};
-  for (const auto &[name, kernel] : plan.kernels)
+  std::vector<std::pair<StringRef, ModuleOp>> jobs = {{"", *generated->host}};
+  for (const auto &[name, kernel] : generated->kernels)
     jobs.emplace_back(name, *kernel);
   Artifact artifact{std::vector<std::string>(jobs.size()),
-                    std::move(plan.messages), std::move(host.constantBytes)};
+                    std::move(generated->messages),
+                    std::move(generated->constantBytes)};
   if (failed(failableParallelForEachN(context, 0, jobs.size(), [&](size_t job) {
         auto [name, code] = jobs[job];
         FailureOr<std::string> object =

@@ -3,10 +3,8 @@
 
 #include "compiler/Codegen/Common/Schedule.h"
 #include "compiler/Codegen/Cpu/CodeBuilder.h"
+#include "compiler/Codegen/Cpu/Generate.h"
 #include "compiler/Codegen/Cpu/Machine.h"
-
-#include "mlir/IR/OwningOpRef.h"
-#include "llvm/ADT/StringMap.h"
 
 #include <variant>
 
@@ -38,8 +36,7 @@ struct Plan {
   Schedule &schedule;
   std::vector<Launch> launches;
   std::vector<std::string> messages;
-  /// Each distinct kernel, by its name, which is a digest of its code.
-  std::map<std::string, mlir::OwningOpRef<mlir::ModuleOp>> kernels;
+  Kernels kernels;
 
   /// Adds the message of an assert or a guard, whose values have `types`, and
   /// returns its number.

@@ -11,6 +11,7 @@ namespace taper::codegen {
 /// `loadCpuDialects` has run.
 mlir::LogicalResult lowerToLlvm(mlir::ModuleOp module);
 
+void registerCpuDialects(mlir::DialectRegistry &registry);
 void loadCpuDialects(mlir::MLIRContext &context);
 
 enum class Effort : uint8_t {

@@ -1,0 +1,56 @@
+#include "compiler/Codegen/Cpu/Generate.h"
+
+#include "compiler/Codegen/Common/Contraction.h"
+#include "compiler/Codegen/Common/Normalise.h"
+#include "compiler/Codegen/Cpu/Host.h"
+#include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Core/Core.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+std::vector<ElementsAttr> collectWeights(ModuleOp module) {
+  llvm::SetVector<ElementsAttr, std::vector<ElementsAttr>> weights;
+  module.walk([&](core::ConstantOp constant) {
+    if (isWeight(constant))
+      weights.insert(constant.getValue());
+  });
+  return weights.takeVector();
+}
+
+static void emitStep(Plan &plan, const Step &step) {
+  Operation *anchor = step.chain.anchor;
+  if (step.kind == Step::Kind::Border)
+    emitBorder(plan, step);
+  else if (step.kind == Step::Kind::Copy)
+    emitMap(plan, step);
+  else if (anchor && isContraction(anchor))
+    emitContraction(plan, step);
+  else if (anchor)
+    emitReduction(plan, step);
+  else if (step.tensor.getDefiningOp<core::ScanOp>())
+    emitScan(plan, step);
+  else if (step.tensor.getDefiningOp<core::ScatterOp>())
+    emitScatter(plan, step);
+  else
+    emitMap(plan, step);
+}
+
+FailureOr<Generated> generate(ModuleOp module, const CpuTarget &target) {
+  std::vector<ElementsAttr> weights = collectWeights(module);
+  Operation *function = normalise(module);
+  if (!function)
+    return failure();
+  Schedule schedule(function, weights);
+  Plan plan{module.getContext(), Machine::of(target), schedule};
+  for (const Step &step : schedule.steps)
+    emitStep(plan, step);
+  Host host = emitHost(plan);
+  return Generated{std::move(host.module), std::move(plan.kernels),
+                   std::move(plan.messages), std::move(host.constantBytes)};
+}
+
+} // namespace taper::codegen
