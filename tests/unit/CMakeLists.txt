@@ -18,6 +18,8 @@ taper_unit_test(RuntimeTests SOURCES
   LINK TaperRuntime ${CMAKE_DL_LIBS}
 )
 
+taper_unit_test(SizeTests SOURCES SizeTest.cpp LINK TaperCore)
+
 # Stand-ins for generated code, which the linker's tests read as files.
 add_library(LinkerInputs OBJECT Inputs/Host.c Inputs/Kernel.c Inputs/Writable.c)
 target_compile_options(LinkerInputs PRIVATE -O1 -fno-sanitize=all)
