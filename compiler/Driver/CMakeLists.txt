@@ -1,7 +1,7 @@
 taper_library(TaperSession SOURCES
   Registration.cpp
   Session.cpp
-  LINK TaperCodegen TaperCore TaperLinalgExport TaperTorch
+  LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch
 )
 
 taper_library(TaperCompile SOURCES

@@ -3,6 +3,7 @@
 #include "compiler/Codegen/Passes.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Export/Linalg/Passes.h"
+#include "compiler/Ops/Passes.h"
 #include "compiler/Torch/Torch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -31,6 +32,8 @@ void registerPasses() {
   registerPass(createStripDebugInfoPass);
   registerPass(createSymbolDCEPass);
   codegen::registerCodegenPasses();
+  registerPass([] { return ops::createConvertTorchToCorePass(); });
+  registerPass([] { return ops::createDecomposeComplexOpsPass(); });
   lowering::registerLinalgExportPasses();
 }
 

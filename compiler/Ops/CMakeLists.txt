@@ -1,0 +1,22 @@
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Aten/Families.def)
+file(STRINGS Aten/Families.def families REGEX "^FAMILY")
+list(TRANSFORM families REPLACE "FAMILY\\((.*)\\)" "Aten/\\1.cpp")
+
+taper_library(TaperOps EXCEPTIONS
+  SOURCES
+    ArgumentSizes.cpp
+    Builder.cpp
+    Decompose.cpp
+    DType.cpp
+    Emitter.cpp
+    Operand.cpp
+    OpTable.cpp
+    Primitives.cpp
+    Scalar.cpp
+    Tensor.cpp
+    TorchToCore.cpp
+    TorchValues.cpp
+    Variants.cpp
+    ${families}
+  LINK TaperCore TaperTorch
+)

@@ -1,0 +1,183 @@
+// Sums, products, quotients, powers, rounding and bit operations.
+#include "compiler/Ops/Aten/Families.h"
+
+#include <cmath>
+
+namespace taper::ops {
+
+static Tensor scale(const Tensor &x, const Scalar &factor) {
+  require(x.isFloat() || !factor.isFloat(),
+          "the factor {0} must be an integer for operands of {1}", factor,
+          x.dtype());
+  return x * Tensor(factor).to(x.dtype());
+}
+
+static Tensor sign(Tensor x) {
+  return x.isBool() ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype());
+}
+
+// Starting from the nearer end makes weights of 0 and 1 exact.
+static Tensor lerp(Tensor start, Tensor end, Tensor weight) {
+  Tensor isNearStart = abs(weight) < 0.5;
+  return select(isNearStart, start, end) +
+         select(isNearStart, weight, weight - 1) * (end - start);
+}
+
+//===-- Division ----------------------------------------------------------===//
+
+static Tensor checkDivisor(const Tensor &y) {
+  return y.isFloat() ? y : guard(y, y != 0, "integer division by zero");
+}
+
+/// Whether C's remainder `rest` differs from Python's.
+static Tensor hasWrongSign(const Tensor &rest, const Tensor &divisor) {
+  return (rest != 0) & ((rest < 0) != (divisor < 0));
+}
+
+static Tensor remainder(Tensor x, Tensor y) {
+  Tensor rest = fmod(x, checkDivisor(y));
+  return select(hasWrongSign(rest, y), rest + y, rest);
+}
+
+// As in Python, floats floor the exact quotient, which `x / y` would round.
+static Tensor floorDivide(Tensor x, Tensor y) {
+  Tensor rest = fmod(x, y);
+  Tensor excess = hasWrongSign(rest, y).to(x.dtype());
+  if (!x.isFloat())
+    return quotient(x, checkDivisor(y)) - excess;
+  Tensor near = (x - rest) / y - excess;
+  Tensor whole = select(near - floor(near) > 0.5, floor(near) + 1, floor(near));
+  return select(y == 0, x / y, select(near == 0, copySign(0, x / y), whole));
+}
+
+static Tensor divide(Tensor x, Tensor y, optional<std::string> rounding) {
+  if (!rounding)
+    return call("aten.div.Tensor", x, y);
+  if (rounding == "floor")
+    return call("aten.floor_divide", x, y);
+  require(rounding == "trunc",
+          "the rounding mode must be None, 'trunc' or 'floor', not '{0}'",
+          *rounding);
+  DType dtype = resultType({x, y});
+  return isFloat(dtype) ? trunc(call("aten.div.Tensor", x, y))
+                        : quotient(x.to(dtype), checkDivisor(y.to(dtype)));
+}
+
+//===-- Powers ------------------------------------------------------------===//
+
+/// `exponent` is positive.
+static Tensor multiplyRepeatedly(const Tensor &x, int64_t exponent) {
+  if (exponent == 1)
+    return x;
+  Tensor half = multiplyRepeatedly(x, exponent / 2);
+  return exponent % 2 ? half * half * x : half * half;
+}
+
+static Tensor power(Tensor base, Tensor exponent) {
+  if (base.isFloat())
+    return pow(base, exponent);
+  Tensor result = Tensor(1).to(base.dtype()), square = base;
+  for (int bit = 0; bit < getBitWidth(base.dtype()); ++bit) {
+    result = select(((exponent >> bit) & 1) != 0, result * square, result);
+    square = square * square;
+  }
+  // Under a negative exponent, only 1 and -1 do not round to 0.
+  return select((exponent < 0) & (abs(base) != 1), 0, result);
+}
+
+// PyTorch takes roots here, which differ from `pow` at -0 and -infinity.
+static Tensor powerOfNumber(Tensor self, Scalar exponent) {
+  DType dtype = resultType({self, exponent});
+  require(isFloat(dtype) || exponent >= 0,
+          "an integer cannot be raised to the negative power {0}", exponent);
+  Tensor x = widen(self.to(dtype));
+  if (exponent.equals(0))
+    return full(x.shape(), 1, dtype);
+  // Each multiplication rounds, so floats take only a few.
+  constexpr int maxFloatExponent = 8;
+  double constant = exponent.constant().value_or(NAN);
+  if (constant > 0 && constant == std::trunc(constant) &&
+      (constant <= maxFloatExponent || !x.isFloat()))
+    return multiplyRepeatedly(x, exponent.specialize<int64_t>()).to(dtype);
+  if (constant == -1 || constant == -2)
+    return (1 / multiplyRepeatedly(x, constant == -1 ? 1 : 2)).to(dtype);
+  if (std::abs(constant) == 0.5 && dtype != DType::Float16)
+    return (constant > 0 ? sqrt(x) : rsqrt(x)).to(dtype);
+  return power(x, Tensor(exponent).to(x.dtype())).to(dtype);
+}
+
+//===-- Rounding ----------------------------------------------------------===//
+
+static Tensor roundDecimals(Tensor x, int64_t decimals) {
+  if (decimals == 0)
+    return round(x);
+  require(x.isFloat(), "the input must hold floats, but is {0}", x.dtype());
+  double unit = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return decimals > 0 ? round(x * unit) / unit : round(x / unit) * unit;
+}
+
+void addArithmetic(OpTable &ops) {
+  using T = Tensor;
+  using enum Promote;
+  ops.elementwise("aten.add", Common,
+                  [](T x, T y, Scalar alpha) { return x + scale(y, alpha); });
+  ops.elementwise("aten.sub", Common,
+                  [](T x, T y, Scalar alpha) { return x - scale(y, alpha); });
+  ops.elementwise("aten.rsub", Common,
+                  [](T x, T y, Scalar alpha) { return y - scale(x, alpha); });
+  ops.elementwise("aten.mul", Common, [](T x, T y) { return x * y; });
+  ops.elementwise("aten.addcmul", Common, [](T x, T a, T b, Scalar value) {
+    return x + scale(a, value) * b;
+  });
+  ops.elementwise("aten.addcdiv", FloatOnly, [](T x, T a, T b, Scalar value) {
+    return x + scale(a, value) / b;
+  });
+  ops.elementwise("aten.lerp", FloatOnly, lerp);
+  ops.elementwise("aten.neg", Exact, [](T x) { return -x; });
+  ops.elementwise("aten.positive", Exact, [](T x) { return x; });
+  ops.elementwise("aten.abs", Exact, abs);
+  ops.elementwise("aten.sign", Exact, sign);
+  ops.elementwise("aten.copysign", IntToFloat, copySign);
+
+  ops.elementwise("aten.div", IntToFloat, [](T x, T y) { return x / y; });
+  ops.elementwise("aten.div", None, divide);
+  ops.elementwise("aten.reciprocal", IntToFloat, [](T x) { return 1 / x; });
+  ops.elementwise("aten.floor_divide", Common, floorDivide);
+  ops.elementwise("aten.remainder", Common, remainder);
+  ops.elementwise("aten.fmod", Common,
+                  [](T x, T y) { return fmod(x, checkDivisor(y)); });
+
+  ops.elementwise("aten.pow", Common, power);
+  ops.define("aten.pow.Tensor_Scalar", powerOfNumber);
+  ops.elementwise("aten.square", None, [](T x) { return powerOfNumber(x, 2); });
+
+  ops.elementwise("aten.floor", Exact, floor);
+  ops.elementwise("aten.ceil", Exact, ceil);
+  ops.elementwise("aten.trunc", Exact, trunc);
+  ops.elementwise("aten.round", Exact, round);
+  ops.elementwise("aten.round", Common, roundDecimals);
+  ops.elementwise("aten.frac", FloatOnly, [](T x) { return x - trunc(x); });
+
+  ops.elementwise("aten.bitwise_not", Exact, [](T x) { return ~x; });
+  ops.elementwise("aten.bitwise_and", Exact, [](T x, T y) { return x & y; });
+  ops.elementwise("aten.bitwise_or", Exact, [](T x, T y) { return x | y; });
+  ops.elementwise("aten.bitwise_xor", Exact, [](T x, T y) { return x ^ y; });
+  for (auto name : {"aten.bitwise_left_shift", "aten.__lshift__"})
+    ops.elementwise(name, Exact, [](T x, T y) { return x << y; });
+  for (auto name : {"aten.bitwise_right_shift", "aten.__rshift__"})
+    ops.elementwise(name, Exact, [](T x, T y) { return x >> y; });
+
+  ops.alias("aten.subtract", "aten.sub");
+  ops.alias("aten.multiply", "aten.mul");
+  ops.alias("aten.divide", "aten.div");
+  ops.alias("aten.true_divide", "aten.div");
+  ops.alias("aten.negative", "aten.neg");
+  ops.alias("aten.absolute", "aten.abs");
+  ops.alias("aten.sgn", "aten.sign");
+  ops.alias("aten.fix", "aten.trunc");
+  ops.alias("aten.__and__", "aten.bitwise_and");
+  ops.alias("aten.__or__", "aten.bitwise_or");
+  ops.alias("aten.__xor__", "aten.bitwise_xor");
+}
+
+} // namespace taper::ops

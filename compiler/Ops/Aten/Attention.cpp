@@ -1,0 +1,141 @@
+// Scaled dot-product attention.
+#include "compiler/Ops/Aten/Families.h"
+
+namespace taper::ops {
+
+namespace {
+
+/// Queries are (..., heads, L, E), keys (..., heads, S, E) and values
+/// (..., heads, S, V), all in the dtype that the work is done in.
+struct Attention {
+  Tensor query, key, value;
+  /// Added to the scores.
+  optional<Tensor> bias;
+  Scalar scale;
+  bool isCausal;
+
+  Tensor getScores() const;
+  Tensor getOutput() const;
+  Tensor getLogSumExp() const;
+};
+
+} // namespace
+
+Tensor Attention::getScores() const {
+  int64_t last = key.rank() - 1;
+  Tensor scores = matmul(query, swapAxes(key, last - 1, last)) * scale;
+  if (bias)
+    scores = scores + broadcastTo(*bias, scores.shape());
+  if (!isCausal)
+    return scores;
+  Shape square = {scores.size(-2), scores.size(-1)};
+  return select(iota(square, 1) <= iota(square, 0), scores, -kInfinity);
+}
+
+/// What each row's scores are lowered by. A row that may see no key keeps its
+/// scores of -infinity, and so gets weights of 0 rather than NaN.
+static Tensor getPeaks(const Tensor &scores) {
+  Tensor peaks = amax(scores, {scores.rank() - 1});
+  return select(peaks == -kInfinity, 0, peaks);
+}
+
+static Tensor perRow(const Tensor &x) { return unsqueeze(x, {x.rank()}); }
+
+static Tensor getTotals(const Tensor &weights) {
+  Tensor totals = sum(weights, {weights.rank() - 1});
+  return select(totals == 0, 1, totals);
+}
+
+// Dividing the output, not the weights, takes V rather than S steps a row.
+Tensor Attention::getOutput() const {
+  Tensors inputs = {query, key, value};
+  if (bias)
+    inputs.push_back(*bias);
+  std::vector<CompositeParameter> parameters = {{"is_causal", isCausal},
+                                                {"has_bias", bias.has_value()}};
+  if (optional<double> constant = scale.constant())
+    parameters.push_back({"scale", *constant});
+  return composite("attention", inputs, parameters, [&] {
+    Tensor scores = getScores();
+    Tensor weights = exp(scores - perRow(getPeaks(scores)));
+    return matmul(weights, value) * perRow(1 / getTotals(weights));
+  });
+}
+
+Tensor Attention::getLogSumExp() const {
+  Tensor scores = getScores(), peaks = getPeaks(scores);
+  return peaks + log(getTotals(exp(scores - perRow(peaks))));
+}
+
+/// Gives each group of query heads a copy of the head that it shares.
+static Tensor shareHeads(const Tensor &x, const Size &heads) {
+  int64_t axis = x.axis(-3);
+  Size shared = x.size(axis), group = floorDiv(heads, shared);
+  if (shared.equals(heads))
+    return x;
+  require(shared > 0 && group * shared == heads,
+          "{0} query heads cannot share {1} key or value heads evenly", heads,
+          shared);
+  Tensor single = unsqueeze(x, {axis + 1});
+  Shape shape = single.shape();
+  shape[axis + 1] = group;
+  return flatten(broadcastTo(single, shape), axis, axis + 2);
+}
+
+static Attention prepare(Tensor query, Tensor key, Tensor value,
+                         const optional<Tensor> &mask, const Scalar &dropout,
+                         bool isCausal, const optional<Scalar> &scale,
+                         bool sharesHeads) {
+  if (!dropout.equals(0))
+    unsupported("dropout; call model.eval() first");
+  require(query.isFloat() && key.dtype() == query.dtype() &&
+              value.dtype() == query.dtype(),
+          "query, key and value must have one float dtype, but are {0}, {1} "
+          "and {2}",
+          query.dtype(), key.dtype(), value.dtype());
+  require(query.rank() >= 2 && key.rank() >= 2 && value.rank() >= 2,
+          "query, key and value need 2 dims or more, but are {0}, {1} and {2}",
+          query.shape(), key.shape(), value.shape());
+  if (sharesHeads) {
+    key = shareHeads(key, query.size(-3));
+    value = shareHeads(value, query.size(-3));
+  }
+  DType dtype = getComputeType(query.dtype());
+  optional<Tensor> bias;
+  if (mask) {
+    require(mask->isBool() || mask->isFloat(),
+            "the mask must be bool or float, but is {0}", mask->dtype());
+    bias = mask->isBool() ? select(*mask, Tensor(0).to(dtype), -kInfinity)
+                          : mask->to(dtype);
+  }
+  return {widen(query),
+          widen(key),
+          widen(value),
+          bias,
+          scale ? *scale : 1 / Scalar(query.size(-1)).sqrt(),
+          isCausal};
+}
+
+static Tensor attention(Tensor query, Tensor key, Tensor value,
+                        optional<Tensor> mask, Scalar dropout, bool isCausal,
+                        optional<Scalar> scale, bool enableGqa) {
+  return prepare(query, key, value, mask, dropout, isCausal, scale, enableGqa)
+      .getOutput()
+      .to(query.dtype());
+}
+
+static tuple<Tensor, Tensor>
+flashAttention(Tensor query, Tensor key, Tensor value, Scalar dropout,
+               bool isCausal, optional<Tensor> mask, optional<Scalar> scale) {
+  Attention prepared = prepare(query, key, value, mask, dropout, isCausal,
+                               scale, /*sharesHeads=*/true);
+  return {prepared.getOutput().to(query.dtype()), prepared.getLogSumExp()};
+}
+
+void addAttention(OpTable &ops) {
+  ops.define("aten.scaled_dot_product_attention", attention);
+  ops.define("aten._scaled_dot_product_flash_attention_for_cpu",
+             flashAttention);
+}
+
+} // namespace taper::ops

@@ -1,0 +1,215 @@
+// Convolutions and transposed convolutions.
+#include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Windows.h"
+
+namespace taper::ops {
+
+/// Pads each spatial axis with zeros; a negative amount crops.
+static Tensor padSpatial(const Tensor &x, const Shape &low, const Shape &high) {
+  Shape amounts;
+  for (size_t i = low.size(); i-- > 0;)
+    amounts.insert(amounts.end(), {low[i], high[i]});
+  return call("aten.constant_pad_nd", x, amounts);
+}
+
+/// Puts `stride - 1` zeros after each element along `axis`.
+static Tensor spread(const Tensor &x, int64_t axis, int64_t stride) {
+  if (stride == 1)
+    return x;
+  Shape low(x.rank() + 1, 0), high = low;
+  high[axis + 1] = stride - 1;
+  return flatten(pad(unsqueeze(x, {axis + 1}), low, high), axis, axis + 2);
+}
+
+/// Turns (in, out / groups, window...) into (out, in / groups, window...).
+static Tensor swapChannels(const Tensor &filter, int64_t groups) {
+  Tensor grouped =
+      unflatten(filter, 0, {groups, floorDiv(filter.size(0), groups)});
+  return flatten(swapAxes(grouped, 1, 2), 0, 2);
+}
+
+/// A convolution that reads every window which overlaps the input.
+static Tensor convolveFully(const Tensor &x, const Tensor &filter,
+                            const Ints &dilations, int64_t groups) {
+  Ints spatial, border;
+  for (int64_t axis = 2; axis < x.rank(); ++axis) {
+    spatial.push_back(axis);
+    border.push_back((Scalar(filter.size(axis)).specialize<int64_t>() - 1) *
+                     dilations[axis - 2]);
+  }
+  return convolve(x, reverse(filter, spatial),
+                  {Ints(border.size(), 1), dilations, border, border}, groups);
+}
+
+/// Result positions that are equal modulo the stride use the same taps. Each
+/// such phase is an ordinary convolution, and no zeros are multiplied.
+static Tensor convolveByPhase(const Tensor &x, Tensor filter,
+                              const Ints &strides, int64_t groups) {
+  auto count = static_cast<int64_t>(strides.size());
+  Shape phases = {filter.size(0)};
+  for (int64_t i = 0; i < count; ++i) {
+    // (out, phases..., in, taps...), with `i` phases so far.
+    int64_t axis = 2 * i + 2;
+    Shape split = {floorDiv(filter.size(axis), strides[i]), strides[i]};
+    filter = moveAxis(unflatten(filter, axis, split), axis + 1, i + 1);
+    phases.emplace_back(strides[i]);
+  }
+  Tensor y = unflatten(
+      convolveFully(x, flatten(filter, 0, count + 1), Ints(count, 1), groups),
+      1, phases);
+  Ints order = {0, 1};
+  Shape shape = {y.size(0), y.size(1)};
+  for (int64_t i = 0; i < count; ++i) {
+    order.insert(order.end(), {2 + count + i, 2 + i});
+    shape.push_back(y.size(2 + count + i) * strides[i]);
+  }
+  return reshape(permute(y, order), shape);
+}
+
+static Tensor convolveTransposed(Tensor x, const Tensor &weight,
+                                 const Sliding &sliding, const Ints &extra,
+                                 int64_t groups) {
+  Shape sizes;
+  bool hasEvenPhases = true;
+  for (size_t i = 0; i < extra.size(); ++i) {
+    int64_t stride = sliding.strides[i], dilation = sliding.dilations[i];
+    Size window = weight.size(i + 2);
+    require(extra[i] < stride || extra[i] < dilation,
+            "the output padding {0} must be less than the stride or the "
+            "dilation",
+            extra);
+    sizes.push_back((x.size(i + 2) - 1) * stride + (window - 1) * dilation + 1 -
+                    2 * sliding.low[i] + extra[i]);
+    require(x.size(i + 2) > 0 && sizes.back() > 0,
+            "the padding {0} leaves nothing of an input of shape {1}",
+            sliding.low, x.shape());
+    hasEvenPhases &= dilation == 1 && mod(window, stride).equals(0);
+  }
+  Tensor filter = swapChannels(weight, groups);
+  if (hasEvenPhases) {
+    x = convolveByPhase(x, filter, sliding.strides, groups);
+  } else {
+    for (size_t i = 0; i < extra.size(); ++i)
+      x = spread(x, i + 2, sliding.strides[i]);
+    x = convolveFully(x, filter, sliding.dilations, groups);
+  }
+  Shape low, high;
+  for (size_t i = 0; i < extra.size(); ++i) {
+    low.emplace_back(-sliding.low[i]);
+    high.push_back(sizes[i] + sliding.low[i] - x.size(i + 2));
+  }
+  return padSpatial(x, low, high);
+}
+
+/// A transposed convolution has an `outputPadding`.
+static Tensor convolveAny(const Tensor &input, const Tensor &weight,
+                          const optional<Tensor> &bias, const Sliding &sliding,
+                          const optional<Ints> &outputPadding, int64_t groups) {
+  Tensor x = withBatch(input, weight.rank() - 2);
+  require(x.dtype() == weight.dtype() && (!bias || bias->dtype() == x.dtype()),
+          "the weight and the bias must have the input's dtype, {0}",
+          x.dtype());
+  require(groups > 0 && mod(weight.size(0), groups) == 0,
+          "`groups` must be positive and divide {0}, but is {1}",
+          weight.size(0), groups);
+  for (int64_t axis = 2; axis < weight.rank(); ++axis)
+    require(weight.size(axis) > 0, "the weight {0} has an empty window",
+            weight.shape());
+  Shape shape = x.shape();
+  shape[1] = outputPadding ? weight.size(0) : weight.size(1) * groups;
+  require(x.size(1) == shape[1],
+          "a weight of shape {0} in {1} groups takes {2} channels, but the "
+          "input {3} has {4}",
+          weight.shape(), groups, shape[1], input.shape(), x.size(1));
+  x = widen(refine(x, shape));
+
+  Tensor y = outputPadding ? convolveTransposed(x, widen(weight), sliding,
+                                                *outputPadding, groups)
+                           : convolve(x, widen(weight), sliding, groups);
+  if (bias) {
+    require(sameShape(bias->shape(), {y.size(1)}),
+            "the bias must have the shape [{0}], but has {1}", y.size(1),
+            bias->shape());
+    y = y + alongAxis(widen(*bias), 1, y.rank());
+  }
+  return withBatchOf(input, y.to(input.dtype()));
+}
+
+static Sliding getSliding(const Tensor &weight, const Ints &stride,
+                          const Ints &padding, const Ints &dilation) {
+  require(weight.rank() >= 3 && weight.rank() <= 5,
+          "the weight must have 3 to 5 dims, but has the shape {0}",
+          weight.shape());
+  size_t count = weight.rank() - 2;
+  Ints border = perAxis(padding, count, 0, "padding");
+  return {perAxis(stride, count, 1, "stride"),
+          perAxis(dilation, count, 1, "dilation"), border, border};
+}
+
+static Tensor convolution(Tensor x, Tensor weight, optional<Tensor> bias,
+                          Ints stride, Ints padding, Ints dilation,
+                          bool transposed, Ints outputPadding, int64_t groups) {
+  Sliding sliding = getSliding(weight, stride, padding, dilation);
+  optional<Ints> extra;
+  if (transposed)
+    extra = perAxis(outputPadding, weight.rank() - 2, 0, "output_padding");
+  return convolveAny(x, weight, bias, sliding, extra, groups);
+}
+
+static void requireWindowRank(const Tensor &weight, int64_t spatial) {
+  require(weight.rank() == spatial + 2,
+          "the weight must have {0} dims, but has the shape {1}", spatial + 2,
+          weight.shape());
+}
+
+template <int Spatial>
+static Tensor conv(Tensor x, Tensor weight, optional<Tensor> bias, Ints stride,
+                   Ints padding, Ints dilation, int64_t groups) {
+  requireWindowRank(weight, Spatial);
+  return convolution(x, weight, bias, stride, padding, dilation, false, {},
+                     groups);
+}
+
+template <int Spatial>
+static Tensor convWithNamedPadding(Tensor x, Tensor weight,
+                                   optional<Tensor> bias, Ints stride,
+                                   std::string padding, Ints dilation,
+                                   int64_t groups) {
+  requireWindowRank(weight, Spatial);
+  require(padding == "valid" || padding == "same",
+          "the padding must be 'valid' or 'same', not '{0}'", padding);
+  Sliding sliding = getSliding(weight, stride, {0}, dilation);
+  for (int i = 0; i < Spatial && padding == "same"; ++i) {
+    require(sliding.strides[i] == 1,
+            "padding='same' needs a stride of 1, not {0}", stride);
+    int64_t total = (Scalar(weight.size(i + 2)).specialize<int64_t>() - 1) *
+                    sliding.dilations[i];
+    sliding.low[i] = total / 2;
+    sliding.high[i] = total - total / 2;
+  }
+  return convolveAny(x, weight, bias, sliding, std::nullopt, groups);
+}
+
+template <int Spatial>
+static Tensor convTranspose(Tensor x, Tensor weight, optional<Tensor> bias,
+                            Ints stride, Ints padding, Ints outputPadding,
+                            int64_t groups, Ints dilation) {
+  requireWindowRank(weight, Spatial);
+  return convolution(x, weight, bias, stride, padding, dilation, true,
+                     outputPadding, groups);
+}
+
+void addConvolutions(OpTable &ops) {
+  ops.define("aten.convolution", convolution);
+  ops.define("aten.conv1d", conv<1>);
+  ops.define("aten.conv2d", conv<2>);
+  ops.define("aten.conv3d", conv<3>);
+  ops.define("aten.conv1d.padding", convWithNamedPadding<1>);
+  ops.define("aten.conv2d.padding", convWithNamedPadding<2>);
+  ops.define("aten.conv3d.padding", convWithNamedPadding<3>);
+  ops.define("aten.conv_transpose1d", convTranspose<1>);
+  ops.define("aten.conv_transpose2d.input", convTranspose<2>);
+  ops.define("aten.conv_transpose3d.input", convTranspose<3>);
+}
+
+} // namespace taper::ops

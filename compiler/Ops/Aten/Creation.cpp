@@ -1,0 +1,131 @@
+// Tensors made from numbers, and copies in another dtype.
+#include "compiler/Ops/Aten/Families.h"
+
+namespace taper::ops {
+
+using MaybeDType = optional<DType>;
+
+static Tensor fullOf(Shape shape, Scalar value, MaybeDType dtype) {
+  return full(shape, value, dtype.value_or(resultType({value})));
+}
+
+static Tensor fullLike(Tensor x, Scalar value, MaybeDType dtype) {
+  return full(x.shape(), value, dtype.value_or(x.dtype()));
+}
+
+static Tensor newFull(Tensor x, Shape shape, Scalar value, MaybeDType dtype) {
+  return full(shape, value, dtype.value_or(x.dtype()));
+}
+
+/// Defines `zeros`, `zeros_like` and `new_zeros`, say.
+template <int Value>
+static void addFilled(OpTable &ops, const std::string &name,
+                      const std::string &overload = "") {
+  ops.define("aten." + name + overload, [](Shape shape, MaybeDType dtype) {
+    return full(shape, Value, dtype.value_or(kDefaultFloat));
+  });
+  ops.define("aten." + name + "_like", [](Tensor x, MaybeDType dtype) {
+    return fullLike(x, Value, dtype);
+  });
+  ops.define("aten.new_" + name, [](Tensor x, Shape shape, MaybeDType dtype) {
+    return newFull(x, shape, Value, dtype);
+  });
+}
+
+static Tensor arange(Scalar start, Scalar end, Scalar step, MaybeDType asked) {
+  require(step != 0, "the step must not be 0");
+  require(select(step > 0, start <= end, end <= start),
+          "a step of {0} never leads from {1} to {2}", step, start, end);
+  bool isExact = !start.isFloat() && !end.isFloat() && !step.isFloat();
+  DType dtype = asked.value_or(isExact ? DType::Int64 : kDefaultFloat);
+  Size sign = select(step > 0, Size(1), Size(-1));
+  Size count = isExact
+                   ? ceilDiv((end - start).toInt() * sign, step.toInt() * sign)
+                   : ((end - start) / step).ceil();
+  DType compute = isExact || !isFloat(dtype) ? DType::Int64 : DType::Float64;
+  Tensor offsets = iota(count).to(compute) * Tensor(step).to(compute);
+  return (start.equals(0) ? offsets : offsets + Tensor(start).to(compute))
+      .to(dtype);
+}
+
+// Each half counts from its own end, so that both ends are exact.
+static Tensor linspace(Scalar start, Scalar end, Size steps, MaybeDType asked) {
+  require(steps >= 0, "the number of steps must not be negative, but is {0}",
+          steps);
+  DType dtype = asked.value_or(kDefaultFloat);
+  if (!isFloat(dtype)) {
+    start = start.toInt();
+    end = end.toInt();
+  }
+  Scalar step = (end - start) / max(steps - 1, 1);
+  Tensor i = iota(steps).to(DType::Float64);
+  return select(i < max(floorDiv(steps, 2), 1), start + step * i,
+                end - step * (steps - 1 - i))
+      .to(dtype);
+}
+
+static Tensor eye(Size rows, Size columns, MaybeDType dtype) {
+  Shape shape = {rows, columns};
+  require(rows >= 0 && columns >= 0, "the shape {0} has a negative size",
+          shape);
+  return (iota(shape, 0) == iota(shape, 1)).to(dtype.value_or(kDefaultFloat));
+}
+
+static Tensor convert(Tensor x, MaybeDType dtype) {
+  return x.to(dtype.value_or(x.dtype()));
+}
+
+static Tensor copy(Tensor self, Tensor source) {
+  return broadcastTo(source.to(self.dtype()), self.shape());
+}
+
+void addCreation(OpTable &ops) {
+  ops.define("aten.full", fullOf);
+  ops.define("aten.full_like", fullLike);
+  ops.define("aten.new_full", newFull);
+  addFilled<0>(ops, "zeros");
+  addFilled<1>(ops, "ones");
+  // Any contents would do, and zeros make runs repeatable.
+  addFilled<0>(ops, "empty", ".memory_format");
+  for (auto name : {"aten.empty_strided", "aten.empty_permuted"})
+    ops.define(name, [](Shape shape, Unused layout, MaybeDType dtype) {
+      return fullOf(shape, 0.0, dtype);
+    });
+  ops.define("aten.scalar_tensor", [](Scalar value, MaybeDType dtype) {
+    return full({}, value, dtype.value_or(kDefaultFloat));
+  });
+  ops.define("aten.zero", [](Tensor x) { return fullLike(x, 0, {}); });
+  ops.define("aten.fill.Scalar",
+             [](Tensor x, Scalar value) { return fullLike(x, value, {}); });
+  ops.define("aten.fill.Tensor", [](Tensor x, Tensor value) {
+    require(value.rank() == 0, "the value must be 0-d, but has the shape {0}",
+            value.shape());
+    return copy(x, value);
+  });
+
+  ops.define("aten.arange.start_step", arange);
+  ops.define("aten.arange.start", [](Scalar from, Scalar to, MaybeDType dtype) {
+    return arange(from, to, 1, dtype);
+  });
+  ops.define("aten.arange", [](Scalar end, MaybeDType dtype) {
+    return arange(0, end, 1, dtype);
+  });
+  ops.define("aten.linspace", linspace);
+  ops.define("aten.eye.m", eye);
+  ops.define("aten.eye",
+             [](Size n, MaybeDType dtype) { return eye(n, n, dtype); });
+
+  // Tensors are values, so a copy is the tensor itself.
+  for (auto name :
+       {"aten.clone", "aten.contiguous", "aten.alias", "aten.detach",
+        "aten.lift_fresh", "aten.resolve_conj", "aten.resolve_neg"})
+    ops.define(name, [](Tensor x) { return x; });
+  for (auto name : {"aten.to.dtype", "aten.to.dtype_layout", "aten.to.device",
+                    "aten._to_copy", "prims.convert_element_type"})
+    ops.define(name, convert);
+  for (auto name : {"aten.to.other", "aten.type_as"})
+    ops.define(name, [](Tensor x, Tensor like) { return x.to(like.dtype()); });
+  ops.define("aten.copy", copy);
+}
+
+} // namespace taper::ops

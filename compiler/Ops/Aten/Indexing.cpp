@@ -1,0 +1,304 @@
+// Operators that read or write by index tensors. Every index is guarded.
+#include "compiler/Ops/Aten/Families.h"
+
+namespace taper::ops {
+
+using MaybeTensors = std::vector<optional<Tensor>>;
+
+static Tensor toIndices(const Tensor &index) {
+  require(index.dtype() == DType::Int64 || index.dtype() == DType::Int32 ||
+              index.numel().equals(0),
+          "indices must be int64 or int32, but are {0}", index.dtype());
+  return index.to(DType::Int64);
+}
+
+/// Positions along `axis`, which must be at least `least`.
+static Tensor checkFrom(const Size &least, const Tensor &index, const Tensor &x,
+                        int64_t axis) {
+  Tensor positions = toIndices(index);
+  Size extent = x.size(axis);
+  return guard(positions, (positions >= least) & (positions < extent),
+               "index {0} is out of range for dim {1} of size {2}", axis,
+               extent);
+}
+
+static Tensor checked(const Tensor &index, const Tensor &x, int64_t axis) {
+  return checkFrom(0, index, x, axis);
+}
+
+/// As `checked`, but a negative index counts from the end.
+static Tensor wrapped(const Tensor &index, const Tensor &x, int64_t axis) {
+  Tensor positions = checkFrom(-x.size(axis), index, x, axis);
+  return select(positions < 0, positions + x.size(axis), positions);
+}
+
+/// PyTorch indexes a 0-d tensor as if it had the shape [1].
+static Tensor atLeast1d(const Tensor &x) {
+  return x.rank() == 0 ? unsqueeze(x, {0}) : x;
+}
+
+// The padding index and the two flags only affect gradients.
+static Tensor embedding(Tensor weight, Tensor indices, Unused, Unused, Unused) {
+  require(weight.rank() == 2, "the weight must have 2 dims, but is {0}",
+          weight.shape());
+  return take(weight, 0, checked(indices, weight, 0));
+}
+
+static Tensor oneHot(Tensor x, Size classes) {
+  if (classes.equals(-1))
+    unsupported("a number of classes that depends on the data");
+  require(classes > 0, "the number of classes must be positive, but is {0}",
+          classes);
+  Tensor labels = guard(toIndices(x), (x >= 0) & (x < classes),
+                        "class {0} is out of range for {1} classes", classes);
+  return (unsqueeze(labels, {x.rank()}) == iota(classes)).to(DType::Int64);
+}
+
+//===-- Advanced indexing -------------------------------------------------===//
+
+namespace {
+
+/// `x[indices]` as a gather.
+struct Subscript {
+  Subscript(const Tensor &x, const MaybeTensors &given) {
+    require(given.size() <= x.rank(), "{0} indices are too many for {1}",
+            given.size(), x.shape());
+    for (size_t axis = 0; axis < given.size(); ++axis) {
+      if (!given[axis])
+        continue;
+      if (given[axis]->isBool() || given[axis]->dtype() == DType::UInt8)
+        unsupported("a mask, which gives a size that depends on the data");
+      indices.push_back(wrapped(*given[axis], x, axis));
+      axes.push_back(axis);
+    }
+    require(!axes.empty(), "at least one index must be a tensor");
+    // The indices' axes stay in place only if no slice parts them.
+    bool areAdjacent = axes.back() - axes.front() + 1 == axes.size();
+    position = areAdjacent ? axes.front() : 0;
+  }
+
+  Tensors indices;
+  Ints axes;
+  int64_t position;
+};
+
+} // namespace
+
+static Tensor index(Tensor x, MaybeTensors indices) {
+  Subscript at(x, indices);
+  return gather(x, at.indices, at.axes, at.position);
+}
+
+/// `x[..., mask] = value`, where each place that the mask picks gets the same.
+static Tensor putByMask(const Tensor &x, int64_t first, Tensor mask,
+                        const Tensor &value, bool accumulate) {
+  int64_t end = first + mask.rank();
+  require(end <= x.rank() &&
+              sameShape(mask.shape(), Shape(x.shape().begin() + first,
+                                            x.shape().begin() + end)),
+          "a mask of shape {0} does not fit {1} from dim {2} on", mask.shape(),
+          x.shape(), first);
+  for (int64_t axis = end; axis < x.rank(); ++axis)
+    mask = unsqueeze(mask, {mask.rank()});
+  Tensor filler = broadcastTo(value.to(x.dtype()), x.shape());
+  return select(mask, accumulate ? x + filler : filler, x);
+}
+
+static Tensor indexPut(Tensor x, MaybeTensors indices, Tensor values,
+                       bool accumulate) {
+  while (values.rank() > 0 && values.size(0).equals(1))
+    values = squeeze(values, {0});
+  while (!indices.empty() && !indices.back())
+    indices.pop_back();
+  size_t first = 0;
+  while (first < indices.size() && !indices[first])
+    ++first;
+  if (first + 1 == indices.size() && indices.back()->isBool() &&
+      (values.rank() == 0 ||
+       first + indices.back()->rank() + values.rank() <= x.rank()))
+    return putByMask(x, first, *indices.back(), values, accumulate);
+  Subscript at(x, indices);
+  return scatter(x, at.indices, at.axes, at.position, values,
+                 accumulate ? optional(Combiner::Sum) : std::nullopt);
+}
+
+//===-- One index for each slice ------------------------------------------===//
+
+static Tensor toVector(const Tensor &index) {
+  require(index.rank() <= 1, "the index must have at most 1 dim, but is {0}",
+          index.shape());
+  return atLeast1d(index);
+}
+
+static Tensor indexSelect(Tensor self, int64_t dim, Tensor index) {
+  Tensor x = atLeast1d(self);
+  int64_t axis = x.axis(dim);
+  Tensor picked = take(x, axis, checked(toVector(index), x, axis));
+  return self.rank() == 0 ? reshape(picked, {}) : picked;
+}
+
+static Tensor putSlices(const Tensor &self, int64_t dim, const Tensor &index,
+                        const Tensor &source, optional<Combiner> combiner) {
+  Tensor x = atLeast1d(self);
+  int64_t axis = x.axis(dim);
+  Shape shape = x.shape();
+  shape[axis] = index.numel();
+  require(source.dtype() == x.dtype() &&
+              sameShape(atLeast1d(source).shape(), shape),
+          "the source must be {0} of shape {1}, but is {2} of shape {3}",
+          x.dtype(), shape, source.dtype(), source.shape());
+  return reshape(scatter(x, {checked(toVector(index), x, axis)}, {axis}, axis,
+                         source, combiner),
+                 self.shape());
+}
+
+static Tensor indexFill(Tensor self, int64_t dim, Tensor index, Tensor value) {
+  require(value.rank() == 0, "the value must be 0-d, but has the shape {0}",
+          value.shape());
+  Tensor x = atLeast1d(self);
+  int64_t axis = x.axis(dim);
+  return reshape(
+      scatter(x, {wrapped(toVector(index), x, axis)}, {axis}, axis, value),
+      self.shape());
+}
+
+//===-- One index for each element ----------------------------------------===//
+
+/// The positions in `x` of each element of `index`, with `along` for `axis`.
+static Tensors getCoordinates(const Tensor &x, int64_t axis,
+                              const Tensor &along) {
+  require(along.rank() == x.rank(),
+          "the index {0} must have as many dims as the input {1}",
+          along.shape(), x.shape());
+  Tensors coordinates;
+  for (int64_t other : x.allAxes()) {
+    if (other != axis)
+      require(along.size(other) <= x.size(other),
+              "the index {0} must not exceed the input {1}, except in dim {2}",
+              along.shape(), x.shape(), axis);
+    coordinates.push_back(other == axis ? along : iota(along.shape(), other));
+  }
+  return coordinates;
+}
+
+static Tensor gatherElements(Tensor self, int64_t dim, Tensor index,
+                             Unused sparseGrad) {
+  Tensor x = atLeast1d(self);
+  int64_t axis = x.axis(dim);
+  if (index.numel().equals(0))
+    return full(index.shape(), 0, x.dtype());
+  Tensors at = getCoordinates(x, axis, checked(atLeast1d(index), x, axis));
+  return reshape(gather(x, at, x.allAxes(), 0), index.shape());
+}
+
+static Tensor takeAlongDim(Tensor x, Tensor index, optional<int64_t> dim) {
+  if (!dim)
+    return gatherElements(flatten(x, 0, x.rank()), 0,
+                          flatten(index, 0, index.rank()), {});
+  require(index.rank() == x.rank(),
+          "the index {0} must have as many dims as the input {1}",
+          index.shape(), x.shape());
+  int64_t axis = x.axis(*dim);
+  Shape shape = x.shape();
+  shape[axis] = index.size(*dim);
+  shape = broadcastShapes(shape, index.shape());
+  index = broadcastTo(wrapped(index, x, axis), shape);
+  shape[axis] = x.size(axis);
+  return gather(broadcastTo(x, shape),
+                getCoordinates(broadcastTo(x, shape), axis, index), x.allAxes(),
+                0);
+}
+
+static Tensor scatterElements(const Tensor &self, int64_t dim,
+                              const Tensor &index, Tensor source,
+                              optional<Combiner> combiner) {
+  Tensor x = atLeast1d(self), along = atLeast1d(index);
+  int64_t axis = x.axis(dim);
+  if (index.numel().equals(0))
+    return self;
+  if (!source.isNumber()) {
+    source = atLeast1d(source);
+    require(source.dtype() == x.dtype() && source.rank() == along.rank(),
+            "the source must be {0} with {1} dims, but is {2} of shape {3}",
+            x.dtype(), along.rank(), source.dtype(), source.shape());
+    for (int64_t each : along.allAxes())
+      require(along.size(each) <= source.size(each),
+              "the index {0} must not exceed the source {1}", along.shape(),
+              source.shape());
+    for (int64_t each : along.allAxes())
+      source = slice(source, each, 0, along.size(each));
+  }
+  Tensors at = getCoordinates(x, axis, checked(along, x, axis));
+  return reshape(scatter(x, at, x.allAxes(), 0, source, combiner),
+                 self.shape());
+}
+
+static Tensor scatterReduce(Tensor x, int64_t dim, Tensor index, Tensor source,
+                            std::string how, bool includeSelf) {
+  require(how == "sum" || how == "mean" || how == "prod" || how == "amax" ||
+              how == "amin",
+          "the reduction must be sum, prod, mean, amax or amin, not '{0}'",
+          how);
+  Combiner combiner = how == "prod"   ? Combiner::Product
+                      : how == "amax" ? Combiner::Max
+                      : how == "amin" ? Combiner::Min
+                                      : Combiner::Sum;
+  // Any of the values that reach a cell is as good a start for an extreme.
+  if (!includeSelf)
+    x = scatterElements(x, dim, index,
+                        combiner == Combiner::Sum       ? 0
+                        : combiner == Combiner::Product ? 1
+                                                        : source,
+                        std::nullopt);
+  Tensor reduced = scatterElements(x, dim, index, source, combiner);
+  if (how != "mean")
+    return reduced;
+  Tensor counts = scatterElements(full(x.shape(), includeSelf, DType::Int64),
+                                  dim, index, 1, Combiner::Sum);
+  return (x.isFloat() ? reduced / maximum(counts, 1)
+                      : call("aten.floor_divide", reduced, maximum(counts, 1)))
+      .to(x.dtype());
+}
+
+void addIndexing(OpTable &ops) {
+  using T = Tensor;
+  ops.define("aten.embedding", embedding);
+  ops.define("aten.one_hot", oneHot);
+
+  for (auto name : {"aten.index.Tensor", "aten.index.Tensor_hacked_twin",
+                    "aten._unsafe_index.Tensor"})
+    ops.define(name, index);
+  for (auto name : {"aten.index_put", "aten.index_put.hacked_twin",
+                    "aten._unsafe_index_put"})
+    ops.define(name, indexPut);
+  ops.define("aten.take",
+             [](T x, T at) { return index(flatten(x, 0, x.rank()), {at}); });
+
+  ops.define("aten.index_select", indexSelect);
+  ops.define("aten.index_copy", [](T x, int64_t dim, T at, T source) {
+    return putSlices(x, dim, at, source, std::nullopt);
+  });
+  ops.define("aten.index_add", [](T x, int64_t dim, T at, T y, Scalar alpha) {
+    return putSlices(x, dim, at, y * T(alpha).to(y.dtype()), Combiner::Sum);
+  });
+  ops.define("aten.index_fill.int_Tensor", indexFill);
+  ops.define("aten.index_fill.int_Scalar",
+             [](T x, int64_t dim, T at, Scalar value) {
+               return indexFill(x, dim, at, value);
+             });
+
+  ops.define("aten.gather", gatherElements);
+  ops.define("aten.take_along_dim", takeAlongDim);
+  ops.define("aten.scatter.src", [](T x, int64_t dim, T at, T source) {
+    return scatterElements(x, dim, at, source, std::nullopt);
+  });
+  ops.define("aten.scatter.value", [](T x, int64_t dim, T at, Scalar value) {
+    return scatterElements(x, dim, at, value, std::nullopt);
+  });
+  ops.define("aten.scatter_add", [](T x, int64_t dim, T at, T source) {
+    return scatterElements(x, dim, at, source, Combiner::Sum);
+  });
+  ops.define("aten.scatter_reduce.two", scatterReduce);
+}
+
+} // namespace taper::ops

@@ -1,0 +1,138 @@
+// Python's arithmetic on ints, floats and bools, tensor sizes, and the checks
+// that a trace makes on them.
+#include "compiler/Ops/Aten/Families.h"
+
+#include <cmath>
+
+namespace taper::ops {
+
+static void requireDivisor(const Scalar &divisor) {
+  require(divisor != 0, "division by zero");
+}
+
+static Size floorDivide(Size a, Size b) {
+  requireDivisor(b);
+  if (b.isConstant() || b.isNonNegative())
+    return floorDiv(a, b);
+  Size sign = select(b < 0, Size(-1), Size(1));
+  return floorDiv(a * sign, b * sign);
+}
+
+/// Python's `divmod`, which floors the exact quotient, not the rounded one.
+static std::pair<Scalar, Scalar> divmod(const Scalar &a, const Scalar &b) {
+  if (!a.isFloat() && !b.isFloat()) {
+    Size whole = floorDivide(a.toInt(), b.toInt());
+    return {whole, a - whole * b};
+  }
+  requireDivisor(b);
+  auto x = a.specialize<double>(), y = b.specialize<double>();
+  double rest = std::fmod(x, y);
+  if (rest != 0 && (rest < 0) != (y < 0))
+    rest += y;
+  return {std::round((x - rest) / y), rest};
+}
+
+static Scalar power(Scalar base, Scalar exponent) {
+  constexpr int maxExponent = 63;
+  auto count = exponent.specialize<double>();
+  if (base.isFloat() || exponent.isFloat() || count < 0 || count > maxExponent)
+    return base.isConstant() ? std::pow(base.specialize<double>(), count)
+           : count == 0.5    ? base.sqrt()
+           : count == -0.5   ? 1 / base.sqrt()
+           : count == -1     ? 1 / base
+           : count == 2      ? base.toFloat() * base
+                             : std::pow(base.specialize<double>(), count);
+  Scalar result = 1;
+  for (int i = 0; i < count; ++i)
+    result = result * base;
+  return result;
+}
+
+static Scalar larger(Scalar a, Scalar b) {
+  return a.isFloat() || b.isFloat() ? select(a < b, b, a)
+                                    : max(a.toInt(), b.toInt());
+}
+
+static Scalar smaller(Scalar a, Scalar b) {
+  return a.isFloat() || b.isFloat() ? select(b < a, b, a)
+                                    : min(a.toInt(), b.toInt());
+}
+
+static void addOperators(OpTable &ops) {
+  using S = Scalar;
+  ops.arithmetic("aten.add", [](S a, S b) { return a + b; });
+  ops.arithmetic("aten.sub", [](S a, S b) { return a - b; });
+  ops.arithmetic("aten.mul", [](S a, S b) { return a * b; });
+  ops.arithmetic("aten.div", [](S a, S b) {
+    requireDivisor(b);
+    return a / b;
+  });
+  ops.arithmetic("aten.floordiv", [](S a, S b) { return divmod(a, b).first; });
+  ops.arithmetic("aten.remainder",
+                 [](S a, S b) { return divmod(a, b).second; });
+  ops.arithmetic("aten.pow", power);
+  ops.arithmetic("aten.neg", [](S a) { return -a; });
+  ops.arithmetic("aten.sqrt", [](S a) { return a.sqrt(); });
+  ops.arithmetic("aten.floor", [](S a) -> S { return a.floor(); });
+  ops.arithmetic("aten.ceil", [](S a) -> S { return a.ceil(); });
+  ops.arithmetic("prim.abs", [](S a) { return larger(a, -a); });
+  ops.arithmetic("prim.max", larger);
+  ops.arithmetic("prim.min", smaller);
+
+  ops.arithmetic("aten.eq", [](S a, S b) { return a == b; });
+  ops.arithmetic("aten.ne", [](S a, S b) { return a != b; });
+  ops.arithmetic("aten.lt", [](S a, S b) { return a < b; });
+  ops.arithmetic("aten.le", [](S a, S b) { return a <= b; });
+  ops.arithmetic("aten.gt", [](S a, S b) { return a > b; });
+  ops.arithmetic("aten.ge", [](S a, S b) { return a >= b; });
+  ops.define("aten.__and__.bool", [](S a, S b) { return a && b; });
+  ops.define("aten.__or__.bool", [](S a, S b) { return a || b; });
+  ops.define("aten.__not__", [](S a) { return !a; });
+
+  ops.arithmetic("aten.Int", [](S a) -> S { return a.toInt(); });
+  ops.arithmetic("aten.Float", [](S a) { return a.toFloat(); });
+  ops.arithmetic("aten.Bool", [](S a) { return a.toBool(); });
+}
+
+static void constrainRange(Scalar value, optional<Size> low,
+                           optional<Size> high) {
+  if (low)
+    require(value >= *low, "{0} must be at least {1}", value, *low);
+  if (high)
+    require(value <= *high, "{0} must be at most {1}", value, *high);
+}
+
+// Strides are the back end's choice, so there are none to check.
+static void assertMetadata(Tensor x, optional<Shape> shape, Unused strides,
+                           optional<DType> dtype) {
+  if (shape)
+    require(sameShape(x.shape(), *shape), "expected the shape {0}, but got {1}",
+            *shape, x.shape());
+  if (dtype)
+    require(x.dtype() == *dtype, "expected {0}, but got {1}", *dtype,
+            x.dtype());
+}
+
+void addNumbers(OpTable &ops) {
+  addOperators(ops);
+
+  for (auto name : {"aten.size.int", "aten.sym_size.int"})
+    ops.define(name, [](Tensor x, int64_t dim) { return x.size(dim); });
+  for (auto name : {"aten.size", "aten.sym_size"})
+    ops.define(name, [](Tensor x) { return x.shape(); });
+  for (auto name : {"aten.numel", "aten.sym_numel"})
+    ops.define(name, [](Tensor x) { return x.numel(); });
+  ops.define("aten.dim", [](Tensor x) { return x.rank(); });
+
+  ops.define("aten._assert_tensor_metadata", assertMetadata);
+  ops.define("aten._assert_scalar", [](Scalar holds, std::string message) {
+    require(holds, "{0}", message);
+  });
+  ops.define("aten.sym_constrain_range", constrainRange);
+  ops.define("aten.sym_constrain_range_for_size",
+             [](Scalar size, optional<Size> low, optional<Size> high) {
+               constrainRange(size, low.value_or(0), high);
+             });
+}
+
+} // namespace taper::ops

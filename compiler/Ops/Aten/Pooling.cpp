@@ -1,0 +1,286 @@
+// Max and average pools, with fixed or adaptive windows.
+#include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Windows.h"
+
+namespace taper::ops {
+
+namespace {
+
+/// The elements `start + i * step` below `end`, for each position along one
+/// axis of a result. No window has more than `length`.
+struct Spans {
+  Tensor start, end;
+  Size length;
+  int64_t step = 1;
+
+  /// (positions, length).
+  Tensor getIndices() const {
+    return unsqueeze(start, {1}) + iota(length) * step;
+  }
+  Tensor contains(const Tensor &indices) const {
+    return (indices >= 0) & (indices < unsqueeze(end, {1}));
+  }
+};
+
+/// Windows of one size over (batch, channels, spatial...).
+struct Pool {
+  Pool(Tensor input, const Ints &kernel, const Ints &stride,
+       const Ints &padding, const Ints &dilation, bool ceilMode);
+
+  Tensor reduce(Combiner combiner, const Tensor &values) const;
+  Spans getSpans(size_t i) const;
+
+  Tensor x;
+  Ints window;
+  /// Under `ceil_mode` its high padding has room for the last window.
+  Sliding sliding;
+  Shape counts;
+};
+
+} // namespace
+
+static void requireElements(const Tensor &x) {
+  for (int64_t axis = 2; axis < x.rank(); ++axis)
+    require(x.size(axis) > 0, "cannot pool over an empty axis of {0}",
+            x.shape());
+}
+
+Pool::Pool(Tensor input, const Ints &kernel, const Ints &stride,
+           const Ints &padding, const Ints &dilation, bool ceilMode)
+    : x(std::move(input)) {
+  requireElements(x);
+  size_t spatial = x.rank() - 2;
+  window = perAxis(kernel, spatial, 1, "kernel_size");
+  Ints border = perAxis(padding, spatial, 0, "padding");
+  sliding = {stride.empty() ? window : perAxis(stride, spatial, 1, "stride"),
+             perAxis(dilation, spatial, 1, "dilation"), border, border};
+  for (size_t i = 0; i < spatial; ++i) {
+    require(border[i] <= window[i] / 2,
+            "the padding {0} must be at most half of the window {1}", border,
+            window);
+    Size extent = x.size(i + 2);
+    int64_t step = sliding.strides[i];
+    if (ceilMode)
+      sliding.high[i] += step - 1;
+    Size count = sliding.countWindows(i, extent, window[i]);
+    // The last window may overhang the padding, but must not start in it.
+    if (ceilMode)
+      count = min(count, ceilDiv(extent + border[i], step));
+    Size needed = (count - 1) * step + (window[i] - 1) * sliding.dilations[i] +
+                  1 - extent - border[i];
+    if (needed.isConstant())
+      sliding.high[i] = std::max(*needed.constant(), border[i]);
+    counts.push_back(count);
+  }
+}
+
+Tensor Pool::reduce(Combiner combiner, const Tensor &values) const {
+  Tensor y = windowReduce(combiner, values, window, sliding);
+  for (size_t i = 0; i < counts.size(); ++i)
+    y = slice(y, i + 2, 0, counts[i]);
+  return y;
+}
+
+Spans Pool::getSpans(size_t i) const {
+  Tensor start = iota(counts[i]) * sliding.strides[i] - sliding.low[i];
+  int64_t step = sliding.dilations[i];
+  return {start, minimum(start + ((window[i] - 1) * step + 1), x.size(i + 2)),
+          window[i], step};
+}
+
+/// Where in its (batch, channel) plane each window of `x` has its maximum.
+/// PyTorch picks the first of equal maxima, but the last NaN.
+static Tensor findMaxima(const Tensor &x, const std::vector<Spans> &spans,
+                         const Tensor &maxima) {
+  auto spatial = static_cast<int64_t>(spans.size());
+  Tensors indices;
+  Ints axes, inner;
+  Tensor isInside = true, flat = 0;
+  for (int64_t i = 0; i < spatial; ++i) {
+    // From (positions, length) to (all positions..., all lengths...).
+    Ints others;
+    for (int64_t axis = 0; axis < 2 * spatial; ++axis)
+      if (axis % spatial != i)
+        others.push_back(axis);
+    Tensor along = spans[i].getIndices();
+    indices.push_back(unsqueeze(along, others));
+    isInside = isInside & unsqueeze(spans[i].contains(along), others);
+    flat = flat * x.size(i + 2) + indices.back();
+    axes.push_back(i + 2);
+    inner.push_back(i + 2 + spatial);
+  }
+  Tensor windows = gather(x, indices, axes, 2);
+  Tensor isMaximum = isInside & (windows == unsqueeze(maxima, inner));
+  Tensor first = amin(select(isMaximum, flat, INT64_MAX), inner);
+  if (!x.isFloat())
+    return first;
+  return select(isNan(maxima),
+                amax(select(isInside & isNan(windows), flat, -1), inner),
+                first);
+}
+
+//===-- Fixed windows -----------------------------------------------------===//
+
+template <int Spatial>
+static tuple<Tensor, Tensor> maxPoolWithIndices(Tensor input, Ints kernel,
+                                                Ints stride, Ints padding,
+                                                Ints dilation, bool ceilMode) {
+  Pool pool(withBatch(input, Spatial), kernel, stride, padding, dilation,
+            ceilMode);
+  Tensor maxima = pool.reduce(Combiner::Max, pool.x);
+  std::vector<Spans> spans;
+  spans.reserve(Spatial);
+  for (int i = 0; i < Spatial; ++i)
+    spans.push_back(pool.getSpans(i));
+  return {withBatchOf(input, maxima),
+          withBatchOf(input, findMaxima(pool.x, spans, maxima))};
+}
+
+template <int Spatial>
+static Tensor maxPool(Tensor input, Ints kernel, Ints stride, Ints padding,
+                      Ints dilation, bool ceilMode) {
+  Pool pool(withBatch(input, Spatial), kernel, stride, padding, dilation,
+            ceilMode);
+  return withBatchOf(input, pool.reduce(Combiner::Max, pool.x));
+}
+
+/// How many elements each window averages. The overhang never counts.
+static Tensor countAveraged(const Pool &pool, bool countsPadding) {
+  Tensor count = 1;
+  for (size_t i = 0; i < pool.window.size(); ++i) {
+    int64_t border = pool.sliding.low[i];
+    if (border == pool.sliding.high[i] && (countsPadding || border == 0)) {
+      count = count * pool.window[i];
+      continue;
+    }
+    int64_t margin = countsPadding ? border : 0;
+    Tensor start = pool.getSpans(i).start;
+    Tensor end = minimum(start + pool.window[i], pool.x.size(i + 2) + margin);
+    count =
+        count * alongAxis(end - maximum(start, -margin), i, pool.window.size());
+  }
+  return count;
+}
+
+template <int Spatial>
+static Tensor avgPool(Tensor input, Ints kernel, Ints stride, Ints padding,
+                      bool ceilMode, bool countsPadding,
+                      optional<int64_t> divisor) {
+  require(divisor != 0, "`divisor_override` must not be 0");
+  Pool pool(withBatch(input, Spatial), kernel, stride, padding, {1}, ceilMode);
+  Tensor total = pool.reduce(Combiner::Sum, widen(pool.x));
+  Tensor count = divisor ? *divisor : countAveraged(pool, countsPadding);
+  Tensor average = total.isFloat() ? total / count : quotient(total, count);
+  return withBatchOf(input, average.to(input.dtype()));
+}
+
+static Tensor avgPool1d(Tensor input, Ints kernel, Ints stride, Ints padding,
+                        bool ceilMode, bool countsPadding) {
+  return avgPool<1>(input, kernel, stride, padding, ceilMode, countsPadding,
+                    std::nullopt);
+}
+
+//===-- Adaptive windows --------------------------------------------------===//
+
+static Spans getAdaptiveSpans(const Size &extent, const Size &count) {
+  Tensor position = iota(count);
+  return {quotient(position * extent, count),
+          quotient((position + 1) * extent + (count - 1), count),
+          min(ceilDiv(extent, count) + 1, extent)};
+}
+
+/// Reduces each adaptive window. `neutral` leaves `combiner` unmoved.
+static Tensor reduceAdaptively(Combiner combiner, Tensor x, const Shape &counts,
+                               const Scalar &neutral) {
+  require(counts.size() == x.rank() - 2,
+          "the output size must have {0} values, but is {1}", x.rank() - 2,
+          counts);
+  require(x.isFloat(), "the input must hold floats, but is {0}", x.dtype());
+  requireElements(x);
+  Ints axes, window;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    axes.push_back(i + 2);
+    Size length = floorDiv(x.size(i + 2), counts[i]);
+    if (length.isConstant() && (length * counts[i]).equals(x.size(i + 2)))
+      window.push_back(*length.constant());
+  }
+  if (product(counts).equals(1))
+    return reduce(combiner, x, axes, kKeepAxes);
+  if (window == Ints(axes.size(), 1))
+    return x;
+  if (window.size() == axes.size()) {
+    Ints none(axes.size(), 0);
+    return windowReduce(combiner, x, window,
+                        {window, Ints(axes.size(), 1), none, none});
+  }
+  for (int64_t axis : axes) {
+    Spans spans = getAdaptiveSpans(x.size(axis), counts[axis - 2]);
+    Tensor indices = spans.getIndices(), isInside = spans.contains(indices);
+    for (int64_t later = axis + 1; later < x.rank(); ++later)
+      isInside = unsqueeze(isInside, {isInside.rank()});
+    x = reduce(combiner, select(isInside, take(x, axis, indices), neutral),
+               {axis + 1});
+  }
+  return x;
+}
+
+static void requireCounts(const Shape &counts) {
+  for (const Size &count : counts)
+    require(count >= 0, "the output size {0} must not be negative", counts);
+}
+
+template <int Spatial>
+static Tensor adaptiveAvgPool(Tensor input, Shape counts) {
+  requireCounts(counts);
+  Tensor x = widen(withBatch(input, Spatial));
+  Tensor total = reduceAdaptively(Combiner::Sum, x, counts, 0);
+  Size even = 1;
+  Tensor uneven = 1;
+  for (int i = 0; i < Spatial; ++i) {
+    Size extent = x.size(i + 2);
+    if (mod(extent, counts[i]).equals(0)) {
+      even *= floorDiv(extent, counts[i]);
+      continue;
+    }
+    Spans spans = getAdaptiveSpans(extent, counts[i]);
+    uneven = uneven * alongAxis(spans.end - spans.start, i, Spatial);
+  }
+  Tensor count = uneven.isNumber() ? even : uneven * even;
+  return withBatchOf(input, (total / count).to(input.dtype()));
+}
+
+template <int Spatial>
+static tuple<Tensor, Tensor> adaptiveMaxPool(Tensor input, Shape counts) {
+  requireCounts(counts);
+  Tensor x = withBatch(input, Spatial);
+  Tensor maxima = reduceAdaptively(Combiner::Max, x, counts, -kInfinity);
+  std::vector<Spans> spans;
+  spans.reserve(Spatial);
+  for (int i = 0; i < Spatial; ++i)
+    spans.push_back(getAdaptiveSpans(x.size(i + 2), counts[i]));
+  return {withBatchOf(input, maxima),
+          withBatchOf(input, findMaxima(x, spans, maxima))};
+}
+
+template <int Spatial>
+static void addPools(OpTable &ops) {
+  std::string pool = "_pool" + std::to_string(Spatial) + "d";
+  ops.define("aten.max" + pool, maxPool<Spatial>);
+  ops.define("aten.max" + pool + "_with_indices", maxPoolWithIndices<Spatial>);
+  ops.define("aten.adaptive_max" + pool, adaptiveMaxPool<Spatial>);
+  ops.define("aten.adaptive_avg" + pool, adaptiveAvgPool<Spatial>);
+  if constexpr (Spatial == 1) {
+    ops.define("aten.avg" + pool, avgPool1d);
+  } else {
+    ops.define("aten.avg" + pool, avgPool<Spatial>);
+    ops.define("aten._adaptive_avg" + pool, adaptiveAvgPool<Spatial>);
+  }
+}
+
+void addPooling(OpTable &ops) {
+  addPools<1>(ops);
+  addPools<2>(ops);
+  addPools<3>(ops);
+}
+
+} // namespace taper::ops

@@ -1,0 +1,100 @@
+#include "compiler/Ops/DType.h"
+
+#include "compiler/Ops/Checks.h"
+
+#include <algorithm>
+#include <cfloat>
+
+namespace taper::ops {
+
+namespace {
+
+enum class Category : uint8_t { Bool, Unsigned, Signed, Float };
+
+struct Traits {
+  DType dtype;
+  std::string_view name;
+  Category category;
+  int width;
+};
+
+} // namespace
+
+static constexpr Traits kTraits[] = {
+    {DType::Float32, "float32", Category::Float, 32},
+    {DType::Int64, "int64", Category::Signed, 64},
+    {DType::Bool, "bool", Category::Bool, 1},
+    {DType::Float64, "float64", Category::Float, 64},
+    {DType::Float16, "float16", Category::Float, 16},
+    {DType::BFloat16, "bfloat16", Category::Float, 16},
+    {DType::Int32, "int32", Category::Signed, 32},
+    {DType::Int16, "int16", Category::Signed, 16},
+    {DType::Int8, "int8", Category::Signed, 8},
+    {DType::UInt8, "uint8", Category::Unsigned, 8},
+    {DType::UInt16, "uint16", Category::Unsigned, 16},
+    {DType::UInt32, "uint32", Category::Unsigned, 32},
+    {DType::UInt64, "uint64", Category::Unsigned, 64},
+};
+
+static const Traits &getTraits(DType dtype) {
+  return *std::ranges::find(kTraits, dtype, &Traits::dtype);
+}
+
+DType getDTypeForCode(int64_t code) {
+  for (const Traits &traits : kTraits)
+    if (static_cast<int64_t>(traits.dtype) == code)
+      return traits.dtype;
+  unsupported("the dtype with code {0}", code);
+}
+
+std::string_view getName(DType dtype) { return getTraits(dtype).name; }
+
+int getBitWidth(DType dtype) { return getTraits(dtype).width; }
+
+bool isFloat(DType dtype) {
+  return getTraits(dtype).category == Category::Float;
+}
+
+bool isInteger(DType dtype) { return dtype != DType::Bool && !isFloat(dtype); }
+
+bool isUnsigned(DType dtype) {
+  return getTraits(dtype).category == Category::Unsigned;
+}
+
+DType promoteTypes(DType lhs, DType rhs) {
+  if (lhs == rhs)
+    return lhs;
+  if (isFloat(lhs) != isFloat(rhs))
+    return isFloat(lhs) ? lhs : rhs;
+  for (DType dtype : {lhs, rhs})
+    require(!isUnsigned(dtype) || dtype == DType::UInt8,
+            "{0} and {1} have no common dtype", lhs, rhs);
+  if (getBitWidth(lhs) == getBitWidth(rhs))
+    return isFloat(lhs) ? DType::Float32 : DType::Int16;
+  return getBitWidth(lhs) > getBitWidth(rhs) ? lhs : rhs;
+}
+
+bool canCast(DType from, DType to) {
+  return isFloat(to) || from == DType::Bool ||
+         (isInteger(from) && isInteger(to));
+}
+
+DType getComputeType(DType dtype) {
+  return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32
+                                                             : dtype;
+}
+
+double getLargest(DType dtype) {
+  switch (dtype) {
+  case DType::Float16:
+    return 0x1.ffcp15;
+  case DType::BFloat16:
+    return 0x1.fep127;
+  case DType::Float32:
+    return FLT_MAX;
+  default:
+    return DBL_MAX;
+  }
+}
+
+} // namespace taper::ops

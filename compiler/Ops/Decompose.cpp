@@ -1,0 +1,240 @@
+// Runs a definition into a scratch block, and replaces the operator by the ATen
+// calls that the builder recorded on the way.
+#include "compiler/Core/Core.h"
+#include "compiler/Ops/OpTable.h"
+#include "compiler/Ops/Passes.h"
+#include "compiler/Ops/TorchValues.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Pass/Pass.h"
+
+using namespace mlir;
+
+namespace taper::ops {
+
+namespace {
+
+/// Decomposes one operator. Whatever makes that impossible is rejected as
+/// unsupported, and leaves the operator whole.
+class Decomposition {
+public:
+  explicit Decomposition(torch::AtenOp op)
+      : op(op), loc(op.getLoc()), emitter(scratch, loc, {.recordsCalls = true}),
+        builder(op.getContext()) {
+    builder.setInsertionPointToEnd(&replacement);
+  }
+
+  /// Adds the operators that it creates to `created`.
+  void apply(const Definition &definition, std::vector<torch::AtenOp> &created);
+
+private:
+  Operand read(Value value);
+  Value emit(const Operand &operand);
+  Value emitTensor(const Tensor &tensor);
+  Value emitScalar(const Scalar &scalar);
+  Value emitList(const Operands &members);
+
+  torch::AtenOp op;
+  Location loc;
+  Block scratch, replacement;
+  Emitter emitter;
+  OpBuilder builder;
+
+  /// The torch values that stand behind arguments of the scratch block.
+  DenseMap<Value, Value> sources;
+  std::map<Size, core::AxisRef, Size::Less> axes;
+  DenseMap<const Recipe *, Value> calls;
+};
+
+} // namespace
+
+Operand Decomposition::read(Value value) {
+  if (std::optional<Operand> constant = readConstant(value))
+    return *constant;
+  if (auto derefine = value.getDefiningOp<torch::DerefineOp>())
+    return read(derefine.getInput());
+  if (auto list = value.getDefiningOp<torch::ListConstructOp>()) {
+    Operands members;
+    for (Value member : list.getElements())
+      members.push_back(read(member));
+    return members;
+  }
+  if (isa<torch::MutableTensorType>(value.getType()))
+    unsupported("mutable tensors");
+  Operand operand =
+      wrapValue(scratch.addArgument(getCoreType(value.getType()), loc));
+  if (operand.isScalar()) {
+    sources[emitter.getValue(operand.getScalar())] = value;
+    return operand;
+  }
+  Tensor tensor = operand.getTensor();
+  sources[emitter.getValue(tensor)] = value;
+  for (int64_t axis : tensor.allAxes())
+    axes.emplace(tensor.size(axis), core::AxisRef{value, axis});
+  return operand;
+}
+
+Value Decomposition::emitScalar(const Scalar &scalar) {
+  if (scalar.isConstant() && scalar.isFloat())
+    return torch::ConstantFloatOp::create(builder, loc, *scalar.constant());
+  if (scalar.isConstant() && scalar.isBool())
+    return torch::ConstantBoolOp::create(builder, loc, scalar.isTrue());
+  if (scalar.isConstant())
+    return torch::ConstantIntOp::create(builder, loc,
+                                        scalar.specialize<int64_t>());
+  if (Value source = sources.lookup(emitter.getValue(scalar)))
+    return source;
+  auto found = scalar.getKind() == Scalar::Kind::Int ? axes.find(scalar.toInt())
+                                                     : axes.end();
+  if (found == axes.end())
+    unsupported("arithmetic on run-time numbers");
+  return torch::AtenOp::create(
+             builder, loc, "aten.size.int", builder.getType<torch::IntType>(),
+             {found->second.tensor, emitScalar(found->second.axis)})
+      ->getResult(0);
+}
+
+Value Decomposition::emitTensor(const Tensor &tensor) {
+  const Recipe *recipe = tensor.getNode().recipe.get();
+  if (!recipe) {
+    Value source = sources.lookup(emitter.getValue(tensor));
+    if (!source)
+      unsupported("a definition that builds core");
+    return source;
+  }
+  if (Value known = calls.lookup(recipe))
+    return known;
+  const torch::Schema &schema = *torch::findSchema(recipe->name);
+  if (schema.baseName == op.getSchema().baseName)
+    unsupported("a primitive");
+  SmallVector<Value> operands;
+  for (auto [i, argument] : llvm::enumerate(schema.arguments))
+    operands.push_back(i < recipe->arguments.size()
+                           ? emit(recipe->arguments[i])
+                           : torch::createDefault(builder, loc, argument));
+  RankedTensorType type = emitter.getType(tensor.dtype(), tensor.shape());
+  auto call = torch::AtenOp::create(
+      builder, loc, schema.name,
+      torch::ValueTensorType::get(type.getShape(), type.getElementType()),
+      operands);
+  return calls[recipe] = call->getResult(0);
+}
+
+Value Decomposition::emitList(const Operands &members) {
+  SmallVector<Value> values;
+  for (const Operand &member : members)
+    values.push_back(emit(member));
+  if (llvm::all_of(ValueRange(values).getTypes(),
+                   llvm::IsaPred<torch::IntType>))
+    return torch::createIntList(builder, loc, values);
+  if (!llvm::all_of(members, [](const Operand &x) { return x.isTensor(); }))
+    unsupported("a list of another type");
+  Type anyTensor =
+      torch::ValueTensorType::get(builder.getContext(), false, {}, Type());
+  return torch::ListConstructOp::create(
+      builder, loc, torch::ListType::get(anyTensor), values);
+}
+
+Value Decomposition::emit(const Operand &operand) {
+  if (operand.isTensor())
+    return emitTensor(operand.getTensor());
+  if (operand.isScalar())
+    return emitScalar(operand.getScalar());
+  if (operand.isList())
+    return emitList(operand.getList());
+  if (operand.isString())
+    return torch::ConstantStrOp::create(builder, loc, operand.getString());
+  return torch::ConstantNoneOp::create(builder, loc);
+}
+
+void Decomposition::apply(const Definition &definition,
+                          std::vector<torch::AtenOp> &created) {
+  Operands operands;
+  for (auto [argument, operand] :
+       llvm::zip(definition.schema->arguments, op->getOperands())) {
+    // Only the string of a device is read, which is not enough to pass it on.
+    if (argument.type.kind == torch::Kind::Device &&
+        !isa<torch::NoneType>(operand.getType()))
+      unsupported("devices");
+    operands.push_back(read(operand));
+  }
+  Operands results = definition.run(operands);
+  if (emitter.hasUnrecordedCheck)
+    unsupported("run-time checks");
+
+  SmallVector<Value> values;
+  for (auto [old, result] : llvm::zip_equal(op->getResults(), results)) {
+    Type type = old.getType();
+    if (!isa<torch::ValueTensorType, torch::ListType>(type))
+      unsupported("results that are not tensors");
+    conform(result, type);
+    Value value = emit(result);
+    if (isa<torch::ListType>(type) && value.getType() != type)
+      unsupported("a list of another type");
+    if (value.getType() != type)
+      value = torch::StaticInfoCastOp::create(builder, loc, type, value);
+    values.push_back(value);
+  }
+  llvm::append_range(created, replacement.getOps<torch::AtenOp>());
+  op->getBlock()->getOperations().splice(op->getIterator(),
+                                         replacement.getOperations());
+  op->replaceAllUsesWith(values);
+  op->erase();
+}
+
+namespace {
+
+struct DecomposeComplexOps final
+    : PassWrapper<DecomposeComplexOps, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(DecomposeComplexOps)
+
+  explicit DecomposeComplexOps(ArrayRef<std::string> names) {
+    legalOps = names;
+  }
+  DecomposeComplexOps(const DecomposeComplexOps &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override {
+    return "torch-decompose-complex-ops";
+  }
+  StringRef getDescription() const override {
+    return "Replace operators by the ATen calls of their definitions";
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry
+        .insert<core::CoreDialect, arith::ArithDialect, math::MathDialect>();
+  }
+
+  void runOnOperation() override {
+    if (failed(checkNames(*legalOps, getOperation()->getLoc())))
+      return signalPassFailure();
+    std::vector<torch::AtenOp> work;
+    getOperation()->walk([&](torch::AtenOp op) { work.push_back(op); });
+    for (size_t i = 0; i < work.size(); ++i) {
+      torch::AtenOp op = work[i];
+      const torch::Schema &schema = op.getSchema();
+      const Definition *definition = OpTable::get().find(schema.name);
+      if (!definition || schema.returns.empty() || isNamed(schema, *legalOps))
+        continue;
+      try {
+        Decomposition(op).apply(*definition, work);
+      } catch (const Rejection &rejection) {
+        if (rejection.isUnsupported)
+          continue;
+        emitError(op.getLoc()) << schema.name << ": " << rejection.what();
+        return signalPassFailure();
+      }
+    }
+  }
+
+  ListOption<std::string> legalOps{*this, "legal-ops",
+                                   llvm::cl::desc("Operators to leave whole")};
+};
+
+} // namespace
+
+std::unique_ptr<Pass>
+createDecomposeComplexOpsPass(const std::vector<std::string> &legalOps) {
+  return std::make_unique<DecomposeComplexOps>(legalOps);
+}
+
+} // namespace taper::ops

@@ -1,0 +1,527 @@
+// Runs each operator's definition, in order, to build a new function body.
+#include "compiler/Core/Core.h"
+#include "compiler/Core/Origin.h"
+#include "compiler/Ops/ArgumentSizes.h"
+#include "compiler/Ops/OpTable.h"
+#include "compiler/Ops/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Pass/Pass.h"
+
+using namespace mlir;
+
+namespace taper::ops {
+
+/// "aten.add.Tensor", or "prim.Loop".
+static std::string getOperatorName(Operation *op) {
+  auto custom = dyn_cast<torch::OperatorOp>(op);
+  StringRef name = custom ? custom.getName() : op->getName().getStringRef();
+  name.consume_front("torch.");
+  return name.str();
+}
+
+namespace {
+
+/// Everything that cannot be lowered, gathered for one message.
+class MissingOperators {
+public:
+  /// `feature` is what the operator's definition lacks, if it has one.
+  void add(Operation *op, StringRef feature = "") {
+    std::string what = getOperatorName(op);
+    if (!feature.empty())
+      what += " with " + feature.str();
+    core::Origin origin = core::Origin::of(op->getLoc());
+    std::string place = origin.position();
+    if (!origin.modulePath.empty())
+      place += (place.empty() ? "in " : " in ") + origin.modulePath;
+    Uses &uses = operators[what];
+    ++uses.count;
+    if (!place.empty() && !llvm::is_contained(uses.places, place))
+      uses.places.push_back(place);
+  }
+
+  bool empty() const { return operators.empty(); }
+
+  std::string describe() const {
+    constexpr size_t shown = 3;
+    std::string text = "unsupported operators:";
+    for (const auto &[what, uses] : operators) {
+      text += "\n  " + what + " (" + std::to_string(uses.count) +
+              (uses.count == 1 ? " use)" : " uses)");
+      if (!uses.places.empty())
+        text +=
+            ": " + llvm::join(ArrayRef(uses.places).take_front(shown), "; ");
+      if (uses.places.size() > shown)
+        text += "; and " + std::to_string(uses.places.size() - shown) + " more";
+    }
+    return text;
+  }
+
+private:
+  struct Uses {
+    int count = 0;
+    std::vector<std::string> places;
+  };
+  std::map<std::string, Uses> operators;
+};
+
+/// Thrown on reading a value that a missing operator would have given.
+struct Unavailable {};
+
+class FunctionLowering {
+public:
+  FunctionLowering(func::FuncOp function, ArrayRef<std::string> keep,
+                   MissingOperators &missing)
+      : function(function), keep(keep), missing(missing),
+        body(std::make_unique<Block>()),
+        emitter(*body, function.getLoc(),
+                {.strictShapes = function->hasAttr(torch::kStrictShapesAttr)}) {
+  }
+
+  /// Fails after reporting an error, but not for missing operators.
+  LogicalResult run();
+
+private:
+  void lowerArguments();
+  LogicalResult lowerBlock(Block &block);
+  LogicalResult lower(Operation *op);
+  bool lowerStructural(Operation *op);
+  void lowerAten(torch::AtenOp op, const Definition &definition);
+  void lowerReturn(Operation *op);
+  void skip(Operation *op);
+
+  Value getRoot(Value value) const;
+  Operand read(Value value);
+  void bind(Value value, const Operand &operand);
+  void write(Value destination, const Operand &operand);
+
+  func::FuncOp function;
+  ArrayRef<std::string> keep;
+  MissingOperators &missing;
+  std::unique_ptr<Block> body;
+  Emitter emitter;
+
+  Bindings bindings;
+  /// Mutable tensors that are other ones under a new name.
+  DenseMap<Value, Value> roots;
+  /// Mutable tensors that share memory with a view, and those written.
+  DenseSet<Value> viewed, written;
+  /// For each extra result, the argument that it updates.
+  SmallVector<int64_t> updates;
+};
+
+} // namespace
+
+//===-- Values ------------------------------------------------------------===//
+
+static bool isMutable(Value value) {
+  return isa<torch::MutableTensorType>(value.getType());
+}
+
+Value FunctionLowering::getRoot(Value value) const {
+  return roots.lookup_or(value, value);
+}
+
+/// Lists are read at their use, so that they see writes to their members.
+Operand FunctionLowering::read(Value value) {
+  if (auto found = bindings.find(getRoot(value)); found != bindings.end())
+    return found->second;
+  if (std::optional<Operand> constant = readConstant(value))
+    return *constant;
+  Operation *producer = value.getDefiningOp();
+  if (isa_and_present<torch::DerefineOp>(producer))
+    return read(producer->getOperand(0));
+  if (isa_and_present<torch::SymbolicIntOp>(producer))
+    unsupported("a size that the arguments' shapes do not determine");
+  if (!isa_and_present<torch::ListConstructOp, torch::TupleConstructOp>(
+          producer))
+    throw Unavailable();
+  Operands members;
+  for (Value member : producer->getOperands())
+    members.push_back(read(member));
+  return members;
+}
+
+void FunctionLowering::bind(Value value, const Operand &operand) {
+  // PyTorch's kernels disagree about results that nobody asks for.
+  if (!value.use_empty())
+    bindings[value] = conform(operand, value.getType());
+}
+
+void FunctionLowering::write(Value destination, const Operand &operand) {
+  if (auto list = destination.getDefiningOp<torch::ListConstructOp>()) {
+    for (auto [member, value] :
+         llvm::zip(list.getElements(), operand.getList()))
+      write(member, value);
+    return;
+  }
+  if (!isMutable(destination))
+    unsupported("a write that nothing can see, to a value tensor");
+  Value root = getRoot(destination);
+  if (viewed.contains(root))
+    unsupported("a write to a tensor that has views");
+  bindings[root] = conform(operand, root.getType());
+  written.insert(root);
+}
+
+//===-- Operators ---------------------------------------------------------===//
+
+static void collectTensors(const Operand &operand, Tensors &tensors) {
+  if (operand.isTensor())
+    tensors.push_back(operand.getTensor());
+  if (operand.isList())
+    for (const Operand &member : operand.getList())
+      collectTensors(member, tensors);
+}
+
+/// Null unless `operand` is made of constants.
+static Attribute toAttribute(const Operand &operand, mlir::Builder &builder) {
+  if (operand.isString())
+    return builder.getStringAttr(operand.getString());
+  if (operand.isList()) {
+    SmallVector<Attribute> members;
+    for (const Operand &member : operand.getList())
+      members.push_back(toAttribute(member, builder));
+    return llvm::is_contained(members, nullptr) ? nullptr
+                                                : builder.getArrayAttr(members);
+  }
+  if (!operand.isScalar() || !operand.getScalar().isConstant())
+    return {};
+  const Scalar &value = operand.getScalar();
+  if (value.isFloat())
+    return builder.getF64FloatAttr(value.specialize<double>());
+  if (value.isBool())
+    return builder.getBoolAttr(value.isTrue());
+  return builder.getI64IntegerAttr(value.specialize<int64_t>());
+}
+
+/// Runs a definition inside a composite that has the operator's name, and its
+/// constant arguments as parameters.
+static Operands runWhole(const Definition &definition,
+                         const Operands &operands) {
+  Emitter &emitter = Emitter::get();
+  const torch::Schema &schema = *definition.schema;
+  for (const torch::Argument &result : schema.returns)
+    if (result.type != torch::SchemaType{.kind = torch::Kind::Tensor})
+      unsupported("`keep`, since it returns more than tensors");
+  Tensors inputs;
+  NamedAttrList parameters;
+  for (auto [argument, operand] : llvm::zip_equal(schema.arguments, operands)) {
+    collectTensors(operand, inputs);
+    if (Attribute value = toAttribute(operand, emitter.getBuilder()))
+      parameters.append(argument.name, value);
+  }
+  Tensors results = emitter.createComposite(
+      schema.name, inputs, parameters.getDictionary(emitter.getContext()), [&] {
+        Tensors tensors;
+        collectTensors(definition.run(operands), tensors);
+        return tensors;
+      });
+  return {results.begin(), results.end()};
+}
+
+void FunctionLowering::lowerAten(torch::AtenOp op,
+                                 const Definition &definition) {
+  const torch::Schema &schema = *definition.schema;
+  Operands operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(read(operand));
+  Operands results = isNamed(schema, keep) && !schema.returns.empty()
+                         ? runWhole(definition, operands)
+                         : definition.run(operands);
+
+  if (schema.returns.empty() && schema.isInPlace())
+    return write(op->getOperand(0), results.front());
+  for (auto [declared, result, value] :
+       llvm::zip_equal(schema.returns, op->getResults(), results)) {
+    bind(result, value);
+    for (auto [argument, source] :
+         llvm::zip(schema.arguments, op->getOperands())) {
+      if (declared.aliasSet.empty() || argument.aliasSet != declared.aliasSet ||
+          !isMutable(source))
+        continue;
+      if (!declared.written) {
+        viewed.insert(getRoot(source));
+        viewed.insert(result);
+        continue;
+      }
+      write(source, value);
+      if (isMutable(result))
+        roots[result] = getRoot(source);
+    }
+  }
+}
+
+static Tensor lowerLiteral(torch::LiteralOp op) {
+  ElementsAttr value = op.getValue();
+  Type element = op.getType().getDtype();
+  if (!element)
+    element = value.getElementType();
+  Emitter::getDType(element);
+  auto type = RankedTensorType::get(value.getShapedType().getShape(), element);
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
+    value = DenseResourceElementsAttr::get(type, resource.getRawHandle());
+  else if (auto dense = dyn_cast<DenseElementsAttr>(value))
+    value = dense.bitcast(element);
+  else
+    unsupported("data that is not dense");
+  Emitter &emitter = Emitter::get();
+  return emitter.wrapTensor(emitter.create<core::ConstantOp>(type, value));
+}
+
+/// False if `op` has no lowering.
+bool FunctionLowering::lowerStructural(Operation *op) {
+  if (auto literal = dyn_cast<torch::LiteralOp>(op)) {
+    bind(literal, lowerLiteral(literal));
+  } else if (isa<torch::ListUnpackOp, torch::TupleUnpackOp>(op)) {
+    Value list = op->getOperand(0);
+    Operands members = read(list).getList();
+    require(members.size() == op->getNumResults(),
+            "cannot unpack {0} members into {1} values", members.size(),
+            op->getNumResults());
+    for (auto [result, member] : llvm::zip(op->getResults(), members)) {
+      bind(result, member);
+      // The list may hold views, or tensors that have other names.
+      viewed.insert(result);
+    }
+    if (Operation *producer = list.getDefiningOp())
+      for (Value source : producer->getOperands())
+        viewed.insert(getRoot(source));
+  } else if (isa<torch::StaticInfoCastOp>(op) && isMutable(op->getResult(0))) {
+    conform(read(op->getOperand(0)), op->getResult(0).getType());
+    roots[op->getResult(0)] = getRoot(op->getOperand(0));
+  } else if (isa<torch::StaticInfoCastOp, torch::CopyToTensorOp,
+                 torch::CopyToValueTensorOp>(op)) {
+    bind(op->getResult(0), read(op->getOperand(0)));
+  } else if (auto overwrite = dyn_cast<torch::OverwriteOp>(op)) {
+    write(overwrite.getOverwritten(), read(overwrite.getValue()));
+  } else if (auto check = dyn_cast<torch::AssertOp>(op)) {
+    require(read(check.getCondition()).getScalar(), "{0}",
+            std::string_view(check.getMessage()));
+  } else if (isa<func::ReturnOp>(op)) {
+    lowerReturn(op);
+  } else {
+    // These are read where they are used.
+    return isa<torch::ListConstructOp, torch::TupleConstructOp,
+               torch::DerefineOp, torch::SymbolicIntOp,
+               torch::BindSymbolicShapeOp, torch::IfYieldOp>(op) ||
+           (op->getNumResults() == 1 && op->hasTrait<OpTrait::ConstantLike>() &&
+            readConstant(op->getResult(0)));
+  }
+  return true;
+}
+
+/// Goes on past an op that was not lowered, so that later ones are tried too.
+void FunctionLowering::skip(Operation *op) {
+  op->walk([&](Operation *inner) {
+    auto aten = dyn_cast<torch::AtenOp>(inner);
+    if (inner != op && (aten ? !OpTable::get().find(aten.getSchema().name)
+                             : isa<torch::OperatorOp>(inner)))
+      missing.add(inner);
+  });
+  for (Value result : op->getResults()) {
+    try {
+      auto standIn = emitter.createOnHost<UnrealizedConversionCastOp>(
+          getCoreType(result.getType()), ValueRange());
+      bindings[result] = wrapValue(standIn.getResult(0));
+    } catch (const Rejection &) {
+      bindings.erase(result);
+    }
+  }
+}
+
+LogicalResult FunctionLowering::lower(Operation *op) {
+  if (auto branch = dyn_cast<torch::IfOp>(op)) {
+    Scalar condition = read(branch.getCondition()).getScalar();
+    if (!condition.isConstant())
+      unsupported("a condition that is known only at run time");
+    Block &taken = op->getRegion(condition.isTrue() ? 0 : 1).front();
+    if (failed(lowerBlock(taken)))
+      return failure();
+    for (auto [result, value] :
+         llvm::zip(op->getResults(), taken.back().getOperands())) {
+      bind(result, read(value));
+      if (isMutable(result))
+        roots[result] = getRoot(value);
+    }
+    return success();
+  }
+  auto aten = dyn_cast<torch::AtenOp>(op);
+  const Definition *definition =
+      aten ? OpTable::get().find(aten.getSchema().name) : nullptr;
+  if (definition) {
+    lowerAten(aten, *definition);
+  } else if (!lowerStructural(op)) {
+    missing.add(op);
+    skip(op);
+  }
+  return success();
+}
+
+LogicalResult FunctionLowering::lowerBlock(Block &block) {
+  for (Operation &op : block) {
+    emitter.setLocation(
+        isa<torch::AtenOp>(op)
+            ? core::withOperator(op.getLoc(), getOperatorName(&op))
+            : op.getLoc());
+    try {
+      if (failed(lower(&op)))
+        return failure();
+    } catch (const Rejection &rejection) {
+      // After a missing operator, a stand-in may be what is at fault.
+      if (rejection.isUnsupported)
+        missing.add(&op, rejection.what());
+      else if (missing.empty())
+        return emitError(op.getLoc())
+               << getOperatorName(&op) << ": " << rejection.what();
+      skip(&op);
+    } catch (const Unavailable &) {
+      skip(&op);
+    }
+  }
+  return success();
+}
+
+//===-- Functions ---------------------------------------------------------===//
+
+void FunctionLowering::lowerArguments() {
+  std::vector<std::string> names;
+  for (BlockArgument argument : function.getArguments()) {
+    unsigned position = argument.getArgNumber();
+    auto name =
+        function.getArgAttrOfType<StringAttr>(position, core::kNameAttr);
+    names.push_back(name ? "'" + name.str() + "'" : std::to_string(position));
+    bindings[argument] = wrapValue(
+        body->addArgument(getCoreType(argument.getType()), argument.getLoc()));
+  }
+  bindArgumentSizes(function.front(), names, bindings);
+}
+
+static void flattenResult(const Operand &operand,
+                          SmallVectorImpl<Value> &values) {
+  Emitter &emitter = Emitter::get();
+  if (operand.isList()) {
+    for (const Operand &member : operand.getList())
+      flattenResult(member, values);
+    return;
+  }
+  if (operand.isNone() || operand.isString())
+    unsupported("a result that is neither a tensor nor a number");
+  Value value = operand.isTensor() ? emitter.getValue(operand.getTensor())
+                                   : emitter.getValue(operand.getScalar());
+  if (value.getType().isIndex())
+    value = emitter.createOnHost<arith::IndexCastOp>(
+        emitter.getBuilder().getI64Type(), value);
+  values.push_back(value);
+}
+
+void FunctionLowering::lowerReturn(Operation *op) {
+  SmallVector<Value> values;
+  for (Value result : op->getOperands())
+    flattenResult(read(result), values);
+  for (BlockArgument argument : function.getArguments())
+    if (written.contains(argument)) {
+      flattenResult(read(argument), values);
+      updates.push_back(argument.getArgNumber());
+    }
+  emitter.createOnHost<func::ReturnOp>(values);
+}
+
+/// Definitions build every result of their operator, used or not.
+static void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (isOpTriviallyDead(&op))
+      op.erase();
+    else if (auto composite = dyn_cast<core::CompositeOp>(op))
+      eraseDeadOps(composite.getBody().front());
+  }
+}
+
+LogicalResult FunctionLowering::run() {
+  try {
+    if (!function.getBody().hasOneBlock())
+      unsupported("functions with several blocks");
+    lowerArguments();
+  } catch (const Rejection &rejection) {
+    return emitError(function.getLoc())
+           << (rejection.isUnsupported ? "unsupported: " : "")
+           << rejection.what();
+  }
+  if (failed(lowerBlock(function.front())))
+    return failure();
+  if (!missing.empty())
+    return success();
+
+  eraseDeadOps(*body);
+  mlir::Builder builder(function);
+  TypeRange results = body->back().getOperandTypes();
+  SmallVector<DictionaryAttr> attributes;
+  // Results in lists have no attributes of their own.
+  if (results.size() == function.getNumResults() + updates.size())
+    function.getAllResultAttrs(attributes);
+  attributes.resize(results.size() - updates.size());
+  for (int64_t argument : updates)
+    attributes.push_back(builder.getDictionaryAttr(
+        {{core::kUpdatesAttr, builder.getI64IntegerAttr(argument)}}));
+  function.setType(builder.getFunctionType(body->getArgumentTypes(), results));
+  function.setAllResultAttrs(attributes);
+  function->removeAttr(torch::kStrictShapesAttr);
+  function.eraseBody();
+  function.getBody().push_back(body.release());
+  return success();
+}
+
+static bool usesTorch(func::FuncOp function) {
+  return llvm::any_of(function.getArgumentTypes(), torch::isTorchType) ||
+         llvm::any_of(function.getOps(), [](Operation &op) {
+           return isa_and_present<torch::TorchDialect>(op.getDialect());
+         });
+}
+
+namespace {
+
+struct ConvertTorchToCore final
+    : PassWrapper<ConvertTorchToCore, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertTorchToCore)
+
+  explicit ConvertTorchToCore(ArrayRef<std::string> names) { keep = names; }
+  ConvertTorchToCore(const ConvertTorchToCore &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "convert-torch-to-core"; }
+  StringRef getDescription() const override {
+    return "Lower torch functions to core by the operators' definitions";
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry
+        .insert<core::CoreDialect, arith::ArithDialect, math::MathDialect>();
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(checkNames(*keep, module.getLoc())))
+      return signalPassFailure();
+    MissingOperators missing;
+    for (auto function : module.getOps<func::FuncOp>())
+      if (!function.isExternal() && usesTorch(function) &&
+          failed(FunctionLowering(function, *keep, missing).run()))
+        return signalPassFailure();
+    if (!missing.empty()) {
+      emitError(UnknownLoc::get(&getContext()), missing.describe());
+      signalPassFailure();
+    }
+  }
+
+  ListOption<std::string> keep{
+      *this, "keep", llvm::cl::desc("Operators to wrap in a composite")};
+};
+
+} // namespace
+
+std::unique_ptr<Pass>
+createConvertTorchToCorePass(const std::vector<std::string> &keep) {
+  return std::make_unique<ConvertTorchToCore>(keep);
+}
+
+} // namespace taper::ops

@@ -1,0 +1,99 @@
+#include "compiler/Ops/TorchValues.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace taper::ops {
+
+std::optional<Operand> readConstant(Value value) {
+  Operation *producer = value.getDefiningOp();
+  if (isa<torch::NoneType>(value.getType()))
+    return Operand();
+  if (!producer)
+    return std::nullopt;
+  return llvm::TypeSwitch<Operation *, std::optional<Operand>>(producer)
+      .Case<torch::ConstantIntOp, torch::ConstantBoolOp>(
+          [](auto op) { return Operand(op.getValue()); })
+      .Case([](torch::ConstantFloatOp op) {
+        return Operand(op.getValue().convertToDouble());
+      })
+      .Case<torch::ConstantStrOp, torch::ConstantDeviceOp>(
+          [](auto op) { return Operand(op.getValue().str()); })
+      .Case([](torch::ConstantNumberOp op) {
+        if (auto integer = dyn_cast<IntegerAttr>(op.getValue()))
+          return Operand(integer.getInt());
+        return Operand(cast<FloatAttr>(op.getValue()).getValueAsDouble());
+      })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+static std::string spell(Type type) {
+  std::string text;
+  llvm::raw_string_ostream(text) << type;
+  return text;
+}
+
+Type getCoreType(Type type) {
+  mlir::Builder builder(type.getContext());
+  if (isa<torch::IntType>(type))
+    return builder.getI64Type();
+  if (isa<torch::FloatType>(type))
+    return builder.getF64Type();
+  if (isa<torch::BoolType>(type))
+    return builder.getI1Type();
+  auto tensor = dyn_cast<torch::BaseTensorType>(type);
+  if (!tensor || !tensor.getRanked() || !tensor.getDtype())
+    unsupported("values of type {0}", spell(type));
+  Emitter::getDType(tensor.getDtype());
+  return RankedTensorType::get(tensor.getSizes(), tensor.getDtype());
+}
+
+Operand wrapValue(Value value) {
+  if (isa<RankedTensorType>(value.getType()))
+    return Emitter::get().wrapTensor(value);
+  return Emitter::get().wrapScalar(value);
+}
+
+static Tensor conformTensor(const Tensor &x, torch::BaseTensorType declared) {
+  Shape shape = x.shape();
+  if (declared.getRanked())
+    shape.resize(declared.getSizes().size());
+  for (auto [size, fixed] : llvm::zip(shape, declared.getSizes()))
+    if (ShapedType::isStatic(fixed))
+      size = fixed;
+  Scalar fits = (!declared.getDtype() ||
+                 Emitter::getDType(declared.getDtype()) == x.dtype()) &&
+                sameShape(x.shape(), shape);
+  if (!fits.isTrue())
+    require(fits, "the result is {0} of shape {1}, but is declared as {2}",
+            x.dtype(), x.shape(), spell(declared));
+  return refine(x, shape);
+}
+
+Operand conform(const Operand &operand, Type declared) {
+  if (auto tensor = dyn_cast<torch::BaseTensorType>(declared))
+    return conformTensor(operand.getTensor(), tensor);
+  if (isa<torch::IntType>(declared))
+    return operand.getScalar().toInt();
+  if (isa<torch::FloatType>(declared))
+    return operand.getScalar().toFloat();
+  if (isa<torch::BoolType>(declared))
+    return operand.getScalar().toBool();
+  return operand;
+}
+
+bool isNamed(const torch::Schema &schema, ArrayRef<std::string> names) {
+  return llvm::is_contained(names, schema.name) ||
+         llvm::is_contained(names, schema.baseName);
+}
+
+LogicalResult checkNames(ArrayRef<std::string> names, Location loc) {
+  for (const std::string &name : names)
+    if (!torch::findSchema(name) && torch::getOverloads(name).empty())
+      return emitError(loc) << "no operator is named '" << name
+                            << "'; names look like aten.add or aten.add.Tensor";
+  return success();
+}
+
+} // namespace taper::ops
