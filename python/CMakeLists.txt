@@ -24,3 +24,9 @@ taper_extension(_runtime SOURCES
   native/RuntimeModule.cpp
   LINK TaperRuntime
 )
+
+taper_extension(_compiler
+  SOURCES native/Compiler.cpp native/FunctionBuilder.cpp
+  LINK TaperCompile TaperInterpreter TaperSession)
+# As for the compiler's libraries, the time is spent in MLIR.
+target_compile_options(_compiler PRIVATE $<$<CONFIG:Release>:-O1>)

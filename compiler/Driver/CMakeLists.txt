@@ -1,4 +1,5 @@
 taper_library(TaperSession SOURCES
+  Pipelines.cpp
   Registration.cpp
   Session.cpp
   LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch

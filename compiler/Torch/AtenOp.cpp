@@ -76,6 +76,17 @@ bool conforms(Type type, const SchemaType &expected) {
                            .optional = expected.optionalElements});
 }
 
+/// PyTorch lets a Python number stand for a tensor in these operators only.
+bool takesNumbersAsTensors(const Schema &schema) {
+  StringRef name = schema.baseName;
+  name.consume_back("_");
+  return llvm::is_contained({"aten._to_copy", "aten.add", "aten.copy",
+                             "aten.div", "aten.divide", "aten.floor_divide",
+                             "aten.mul", "aten.multiply", "aten.sub",
+                             "aten.subtract", "aten.to", "aten.true_divide"},
+                            name);
+}
+
 bool holdsMutableTensor(Type type) {
   if (auto list = dyn_cast<ListType>(type))
     return holdsMutableTensor(list.getElementType());
@@ -142,10 +153,14 @@ LogicalResult AtenOp::verify() {
     return emitOpError() << "has " << getNumOperands() << " operands and "
                          << getNumResults() << " results, but its schema is "
                          << StringRef(schema.text);
-  for (auto [argument, type] : llvm::zip(schema.arguments, getOperandTypes()))
-    if (!conforms(type, argument.type))
+  for (auto [argument, type] : llvm::zip(schema.arguments, getOperandTypes())) {
+    if (conforms(type, argument.type))
+      continue;
+    if (argument.type.kind != Kind::Tensor || argument.written ||
+        !hasKind(type, Kind::Scalar) || !takesNumbersAsTensors(schema))
       return emitOpError() << "needs " << argument.type.str() << " for `"
                            << StringRef(argument.name) << "`, not " << type;
+  }
   for (auto [index, result, type] :
        llvm::enumerate(schema.returns, getResultTypes())) {
     // PyTorch leaves undefined the tensors that nobody asked for.

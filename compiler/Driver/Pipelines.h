@@ -1,0 +1,24 @@
+// The compositions of passes that take a module from one stage to the next.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+#include <string>
+#include <vector>
+
+namespace taper::driver {
+
+/// In the order that a program passes through them.
+enum class Stage : uint8_t { Torch, Core, Linalg };
+
+/// The earliest stage that any of the module's ops or types belongs to.
+Stage getStage(mlir::ModuleOp module);
+
+/// Lowers a verified module that is not past `stage`. For `Stage::Torch` that
+/// means decomposing it. `keep` names ATen operators to leave whole.
+mlir::LogicalResult lowerTo(mlir::ModuleOp module, Stage stage,
+                            const std::vector<std::string> &keep = {});
+
+void registerPipelines();
+
+} // namespace taper::driver

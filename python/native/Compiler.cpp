@@ -1,0 +1,168 @@
+// `taper._compiler`: reads, lowers, prints, interprets and compiles modules.
+#include "python/native/Module.h"
+#include "python/native/ProgramCapsule.h"
+
+#include "compiler/Core/Interpreter.h"
+#include "compiler/Driver/Compile.h"
+#include "compiler/Driver/Pipelines.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace mlir;
+
+namespace taper::python {
+
+void raise(const driver::Failure &failure) {
+  nb::object type =
+      nb::module_::import_("taper.errors")
+          .attr(failure.unsupported ? "UnsupportedError" : "Error");
+  // A message may quote a file that is not text.
+  nb::object message = nb::steal(PyUnicode_DecodeUTF8(
+      failure.message.data(), failure.message.size(), "replace"));
+  PyErr_SetObject(type.ptr(), message.ptr());
+  throw nb::python_error();
+}
+
+void Workspace::run(function_ref<LogicalResult()> work) {
+  std::optional<driver::Failure> failure;
+  {
+    nb::gil_scoped_release release;
+    failure = session.run(work);
+  }
+  if (failure)
+    raise(*failure);
+}
+
+namespace {
+
+using driver::Stage;
+
+Module readModule(const std::string &path) {
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    raise({"cannot read " + path + ": " + file.getError().message()});
+  // Given no ownership, the reader copies weights out of the file, which may
+  // then be overwritten.
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(*file), SMLoc());
+  Module module{std::make_shared<Workspace>()};
+  module.workspace->run([&] {
+    module.op = parseSourceFile<ModuleOp>(
+        sources, &module.workspace->session.getContext());
+    return success(module.op.get() != nullptr);
+  });
+  return module;
+}
+
+std::string printModule(const Module &module, bool weights, bool locations) {
+  OpPrintingFlags flags;
+  flags.enableDebugInfo(locations).assumeVerified();
+  if (!weights)
+    flags.elideLargeResourceString(0);
+  std::string text;
+  module.workspace->run([&] {
+    llvm::raw_string_ostream stream(text);
+    module.op.get().print(stream, flags);
+    return success();
+  });
+  return text;
+}
+
+void writeModule(const Module &module, const std::string &path, bool bytecode) {
+  std::error_code error;
+  llvm::raw_fd_ostream file(path, error);
+  if (!error) {
+    module.workspace->run([&] {
+      if (bytecode)
+        return writeBytecodeToFile(module.op.get(), file);
+      module.op.get().print(file, OpPrintingFlags().assumeVerified());
+      return success();
+    });
+    file.close();
+    error = file.error();
+    file.clear_error();
+  }
+  if (error)
+    raise({"cannot write " + path + ": " + error.message()});
+}
+
+Module lowerModule(const Module &module, Stage stage,
+                   const std::vector<std::string> &keep) {
+  Module lowered{module.workspace};
+  module.workspace->run([&] {
+    lowered.op = module.op.get().clone();
+    return driver::lowerTo(*lowered.op, stage, keep);
+  });
+  return lowered;
+}
+
+nb::capsule compileModule(const Module &module, int threads) {
+  Module core = lowerModule(module, Stage::Core, {});
+  ProgramPointer program;
+  module.workspace->run([&] {
+    program = driver::compileProgram(*core.op, threads);
+    return success(program != nullptr);
+  });
+  return wrapProgram(std::move(program));
+}
+
+/// An element type's text, the shape and the row-major data.
+using Array = std::tuple<std::string, std::vector<int64_t>, nb::bytes>;
+
+std::vector<Array> interpretModule(const Module &module,
+                                   const std::vector<Array> &arguments) {
+  Module core = lowerModule(module, Stage::Core, {});
+  std::vector<core::HostTensor> tensors;
+  for (const auto &[element, shape, data] : arguments)
+    tensors.push_back({parseType(element, core.op->getContext()),
+                       shape,
+                       {data.c_str(), data.c_str() + data.size()}});
+  module.workspace->run([&] {
+    auto results = core::interpret(*core.op, tensors);
+    if (failed(results))
+      return failure();
+    tensors = std::move(*results);
+    return success();
+  });
+  std::vector<Array> results;
+  for (const core::HostTensor &tensor : tensors) {
+    std::string element;
+    llvm::raw_string_ostream(element) << tensor.element;
+    results.emplace_back(element, tensor.shape,
+                         nb::bytes(tensor.bytes.data(), tensor.bytes.size()));
+  }
+  return results;
+}
+
+} // namespace
+} // namespace taper::python
+
+NB_MODULE(_compiler, scope) {
+  using namespace taper::python;
+  nb::enum_<Stage>(scope, "Stage")
+      .value("torch", Stage::Torch)
+      .value("core", Stage::Core)
+      .value("linalg", Stage::Linalg);
+  nb::class_<Module>(scope, "Module")
+      .def_static("read", readModule)
+      .def_prop_ro("stage",
+                   [](const Module &module) {
+                     return taper::driver::getStage(module.op.get());
+                   })
+      .def("text", printModule)
+      .def("write", writeModule)
+      .def("lower", lowerModule)
+      .def("compile", compileModule)
+      .def("interpret", interpretModule);
+  bindFunctionBuilder(scope);
+}

@@ -1,0 +1,221 @@
+// What importers build a function of the torch dialect with.
+#include "python/native/Module.h"
+
+#include "compiler/Core/Core.h"
+#include "compiler/Torch/Torch.h"
+
+#include "mlir/AsmParser/AsmParser.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/AsmState.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Verifier.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+using namespace mlir;
+
+namespace taper::python {
+namespace {
+
+using Bytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig>;
+using Order = std::optional<std::vector<int64_t>>;
+/// Python names a value by its number, which cannot dangle.
+using Id = size_t;
+
+class FunctionBuilder {
+public:
+  FunctionBuilder()
+      : workspace(std::make_shared<Workspace>()),
+        builder(&workspace->session.getContext()),
+        loc(builder.getUnknownLoc()) {
+    builder.getContext()->loadDialect<func::FuncDialect, torch::TorchDialect>();
+    module = ModuleOp::create(loc);
+    builder.setInsertionPointToEnd(module->getBody());
+    function = func::FuncOp::create(builder, loc, "main",
+                                    builder.getFunctionType({}, {}));
+    function->setAttr(torch::kStrictShapesAttr, builder.getUnitAttr());
+    builder.setInsertionPointToEnd(function.addEntryBlock());
+  }
+
+  void setLocation(const std::string &file, unsigned line,
+                   const std::string &modulePath) {
+    loc = builder.getUnknownLoc();
+    if (!file.empty())
+      loc = FileLineColLoc::get(builder.getStringAttr(file), line, 0);
+    if (!modulePath.empty())
+      loc = NameLoc::get(builder.getStringAttr(modulePath), loc);
+  }
+
+  Id addArgument(const std::string &type, const std::string &name,
+                 const Order &order) {
+    argumentAttrs.push_back(describe(name, order).getDictionary(getContext()));
+    return record(builder.getBlock()->addArgument(getType(type), loc));
+  }
+
+  void addResult(Id value, const std::string &name, const Order &order,
+                 std::optional<int64_t> updates) {
+    NamedAttrList attrs = describe(name, order);
+    if (updates)
+      attrs.set(core::kUpdatesAttr, builder.getI64IntegerAttr(*updates));
+    resultAttrs.push_back(attrs.getDictionary(getContext()));
+    results.push_back(values.at(value));
+  }
+
+  Id addConstant(nb::handle value) {
+    if (value.is_none())
+      return create<torch::ConstantNoneOp>();
+    if (nb::isinstance<nb::bool_>(value))
+      return create<torch::ConstantBoolOp>(nb::cast<bool>(value));
+    if (nb::isinstance<nb::int_>(value))
+      return create<torch::ConstantIntOp>(nb::cast<int64_t>(value));
+    if (nb::isinstance<nb::float_>(value))
+      return create<torch::ConstantFloatOp>(nb::cast<double>(value));
+    return create<torch::ConstantStrOp>(
+        StringRef(nb::cast<std::string>(value)));
+  }
+
+  Id addDevice(const std::string &name) {
+    return create<torch::ConstantDeviceOp>(StringRef(name));
+  }
+
+  Id addLiteral(const std::string &type, const std::string &name,
+                const nb::object &array) {
+    auto tensor = cast<torch::ValueTensorType>(getType(type));
+    auto dataType = RankedTensorType::get(tensor.getSizes(), tensor.getDtype());
+    auto bytes = nb::cast<Bytes>(array, /*convert=*/false);
+    ArrayRef<char> data(reinterpret_cast<const char *>(bytes.data()),
+                        bytes.size());
+    // A single number is no weight: code is better for knowing it.
+    ElementsAttr value;
+    if (dataType.getNumElements() > 1) {
+      workspace->weights.push_back(array);
+      value = DenseResourceElementsAttr::get(
+          dataType, name,
+          UnmanagedAsmResourceBlob::allocateWithAlign(
+              data, data.size() / dataType.getNumElements()));
+    } else if (tensor.getDtype().isInteger(1) && !data.empty()) {
+      value = DenseElementsAttr::get(dataType, data.front() != 0);
+    } else {
+      value = DenseElementsAttr::getFromRawBuffer(dataType, data);
+    }
+    return create<torch::LiteralOp>(tensor, value);
+  }
+
+  Id addSymbol(const std::string &name, int64_t lower, int64_t upper) {
+    return create<torch::SymbolicIntOp>(builder.getType<torch::IntType>(),
+                                        StringRef(name), lower, upper);
+  }
+
+  /// Each size is a coefficient for each symbol, and then a constant term.
+  void bindShape(Id tensor, const std::vector<Id> &symbols,
+                 const std::vector<std::vector<int64_t>> &sizes) {
+    SmallVector<AffineExpr> expressions;
+    for (ArrayRef<int64_t> terms : sizes) {
+      AffineExpr size = builder.getAffineConstantExpr(0);
+      for (auto [position, factor] : llvm::enumerate(terms.drop_back()))
+        size = size + builder.getAffineSymbolExpr(position) * factor;
+      expressions.push_back(size + terms.back());
+    }
+    torch::BindSymbolicShapeOp::create(
+        builder, loc, values.at(tensor), lookUp(symbols),
+        AffineMap::get(0, symbols.size(), expressions, getContext()));
+  }
+
+  /// An op that the dialect does not have becomes a `torch.operator`.
+  std::vector<Id> addOperation(const std::string &name,
+                               const std::vector<Id> &operands,
+                               const std::vector<std::string> &resultTypes) {
+    bool known = getContext()->isOperationRegistered(name);
+    OperationState state(loc, known ? StringRef(name)
+                                    : torch::OperatorOp::getOperationName());
+    if (!known)
+      state.addAttribute("name", builder.getStringAttr(name));
+    state.addOperands(lookUp(operands));
+    for (const std::string &type : resultTypes)
+      state.addTypes(getType(type));
+    std::vector<Id> ids;
+    for (Value result : builder.create(state)->getResults())
+      ids.push_back(record(result));
+    return ids;
+  }
+
+  /// The builder is of no further use.
+  Module finish() {
+    func::ReturnOp::create(builder, builder.getUnknownLoc(), results);
+    function.setType(builder.getFunctionType(
+        builder.getBlock()->getArgumentTypes(), ValueRange(results)));
+    function.setAllArgAttrs(argumentAttrs);
+    function.setAllResultAttrs(resultAttrs);
+    workspace->run([&] { return verify(*module); });
+    return {workspace, std::move(module)};
+  }
+
+private:
+  MLIRContext *getContext() { return builder.getContext(); }
+
+  Type getType(const std::string &text) {
+    Type &type = types[text];
+    if (!type)
+      type = parseType(text, getContext());
+    if (!type)
+      raise({"cannot parse the type " + text});
+    return type;
+  }
+
+  NamedAttrList describe(const std::string &name, const Order &order) {
+    NamedAttrList attrs;
+    if (!name.empty())
+      attrs.set(core::kNameAttr, builder.getStringAttr(name));
+    if (order)
+      attrs.set(core::kOrderAttr, builder.getDenseI64ArrayAttr(*order));
+    return attrs;
+  }
+
+  template <typename Op, typename... Args>
+  Id create(Args... args) {
+    return record(Op::create(builder, loc, args...));
+  }
+
+  Id record(Value value) {
+    values.push_back(value);
+    return values.size() - 1;
+  }
+
+  SmallVector<Value> lookUp(ArrayRef<Id> ids) {
+    return llvm::map_to_vector(ids, [&](Id id) { return values.at(id); });
+  }
+
+  std::shared_ptr<Workspace> workspace;
+  OpBuilder builder;
+  Location loc;
+  OwningOpRef<ModuleOp> module;
+  func::FuncOp function;
+  std::vector<Value> values, results;
+  std::vector<DictionaryAttr> argumentAttrs, resultAttrs;
+  llvm::StringMap<Type> types;
+};
+
+} // namespace
+
+void bindFunctionBuilder(nb::module_ &scope) {
+  nb::class_<FunctionBuilder>(scope, "FunctionBuilder")
+      .def(nb::init<>())
+      .def("set_location", &FunctionBuilder::setLocation)
+      .def("argument", &FunctionBuilder::addArgument, nb::arg(), nb::arg(),
+           nb::arg().none())
+      .def("result", &FunctionBuilder::addResult, nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg().none())
+      .def("constant", &FunctionBuilder::addConstant, nb::arg().none())
+      .def("device", &FunctionBuilder::addDevice)
+      .def("literal", &FunctionBuilder::addLiteral)
+      .def("symbol", &FunctionBuilder::addSymbol)
+      .def("bind_shape", &FunctionBuilder::bindShape)
+      .def("operation", &FunctionBuilder::addOperation)
+      .def("finish", &FunctionBuilder::finish);
+}
+
+} // namespace taper::python

@@ -1,0 +1,107 @@
+"""`taper.compile` and `taper.lower`."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from taper.errors import Error, UnsupportedError
+from taper.module import Module
+from taper.program import Program, check_threads
+
+_STAGES = ("torch", "core", "linalg")
+
+
+def compile(
+    source: object,
+    args: Sequence[Any] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    target: str = "cpu",
+    dynamic_shapes: Any = None,
+    threads: int | None = None,
+) -> Program:
+    """Compiles `source` to a program that owns a frozen copy of its weights.
+
+    `source` is an `nn.Module`, a function, an `ExportedProgram`, a `taper.Module`, or the path
+    of a `.pt2`, `.mlir` or `.mlirbc` file. The first two are traced on the example `args` and
+    `kwargs`, with the sizes that `dynamic_shapes` names left open as in `torch.export.export`.
+    """
+    _check_choice("target", target, ["cpu"], unsupported=["opencl", "cuda"])
+    count = check_threads(threads)
+    # The program copies the weights, so the module may borrow them.
+    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False)
+    return Program(module._native.compile(count), module._structure, threads)
+
+
+def lower(
+    source: object,
+    args: Sequence[Any] = (),
+    *,
+    to: str,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    keep: Iterable[object] = (),
+) -> Module:
+    """Lowers `source`, which is as for `compile`, to `"torch"`, `"core"` or `"linalg"`.
+
+    `keep` lists ATen operators to leave whole, as `"aten.lerp"` for every overload or
+    `"aten.lerp.Tensor"` for one.
+    """
+    from taper import _compiler
+
+    _check_choice("to", to, _STAGES, unsupported=["tosa", "stablehlo"])
+    kept = [_operator_name(each) for each in ([keep] if isinstance(keep, str) else keep)]
+    if kept and to == "linalg":
+        raise Error("Linalg has no ATen operators, so `keep` needs to='torch' or to='core'")
+    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True)
+    if _STAGES.index(module.stage) > _STAGES.index(to):
+        raise Error(f"the module is at stage {module.stage!r}, and cannot go back to {to!r}")
+    return Module(module._native.lower(_compiler.Stage[to], kept), module._structure)
+
+
+def _check_choice(
+    parameter: str, value: object, choices: Collection[str], unsupported: Collection[str]
+) -> None:
+    listed = ", ".join(map(repr, choices))
+    if value in unsupported:
+        raise UnsupportedError(f"unsupported {parameter}={value!r}; Taper has {listed}")
+    if value not in choices:
+        raise Error(f"unknown {parameter}={value!r}; Taper has {listed}")
+
+
+def _operator_name(operator: object) -> str:
+    """Also takes `torch.ops.aten.lerp`, `"torch.aten.lerp"` and `"aten::lerp"`."""
+    return str(operator).removeprefix("torch.").removesuffix(".default").replace("::", ".")
+
+
+def _import(
+    source: object,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    dynamic_shapes: Any,
+    copy_weights: bool,
+) -> Module:
+    from taper import _compiler
+
+    if isinstance(source, str | os.PathLike):
+        source = Path(source)
+        if source.suffix == ".onnx":
+            raise UnsupportedError(f"unsupported source {source}: Taper does not read ONNX")
+        if source.suffix not in (".pt2", ".mlir", ".mlirbc"):
+            raise Error(f"cannot tell what {source} holds; expected .pt2, .mlir or .mlirbc")
+        if source.suffix != ".pt2":
+            source = Module(_compiler.Module.read(str(source)))
+    if isinstance(source, Module):
+        if dynamic_shapes is not None:
+            raise Error("a module's types fix its shapes, so it takes no `dynamic_shapes`")
+        return source
+    if importlib.util.find_spec("torch") is None:
+        raise Error("importing a PyTorch program needs PyTorch: pip install 'torch-taper[torch]'")
+    from taper.importer import exported, tracing
+
+    program = tracing.export(source, args, kwargs, dynamic_shapes)
+    return exported.import_program(program, tracing.parameter_names(source), copy_weights)

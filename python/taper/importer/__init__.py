@@ -1,0 +1,1 @@
+"""Transcribes PyTorch's FX graphs to the torch dialect."""

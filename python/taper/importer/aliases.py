@@ -1,0 +1,159 @@
+"""Which tensors of a traced graph share memory, and whether its writes can be renamed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+
+from taper.importer.types import storage_of
+
+aten = torch.ops.aten
+
+#: In-place operators that concern only autograd.
+NO_OPS = (aten.detach_.default, aten.requires_grad_.default)
+#: Operators that index their operand's memory. Their last argument is the offset.
+STRIDED = (aten.as_strided, aten.as_strided_, aten.as_strided_copy, aten.as_strided_scatter)
+
+#: These may return an operand or a view of one, though their schemas do not say so. A trace
+#: shows it by its storages, but a saved one has lost those.
+_UNMARKED_VIEWS = (
+    aten._unsafe_view,
+    aten.atleast_1d,
+    aten.atleast_2d,
+    aten.atleast_3d,
+    aten.broadcast_tensors,
+    aten.cartesian_prod,
+    aten.conj_physical,
+    aten.einsum,
+    aten.meshgrid,
+    aten.sum_to_size,
+    aten.to_dense,
+    aten.type_as,
+    aten.unsafe_chunk,
+    aten.unsafe_split,
+    aten.unsafe_split_with_sizes,
+)
+
+
+def writes_first_argument(op: OpOverload[..., Any]) -> bool:
+    """Whether the operator writes to its first argument, returns it, and writes to no other."""
+    written = [each for each in op._schema.arguments if each.is_write]
+    return (
+        len(written) == len(op._schema.returns) == 1
+        and op._schema.arguments[0].is_write
+        and str(written[0].type) == "Tensor"
+    )
+
+
+def writes_to(node: Node, tensor: Node) -> bool:
+    """Whether `node`, of a graph that needs no functionalisation, changes `tensor`."""
+    op = node.target
+    if not isinstance(op, OpOverload) or not writes_first_argument(op):
+        return False
+    if node.all_input_nodes[0] is not tensor:
+        return False
+    return op not in NO_OPS or any(writes_to(user, node) for user in node.users)
+
+
+def base_of(node: Node) -> Node:
+    """The earliest node that `node` is a view of, with the same dtype."""
+    base, traced = node, node.meta["val"]
+    while sources := list(_aliased_inputs(node)):
+        node = sources[0]
+        value = node.meta["val"]
+        if storage_of(value) == storage_of(traced) and value.dtype == traced.dtype:
+            base = node
+    return base
+
+
+def needs_functionalisation(graph: Graph) -> bool:
+    """Whether giving each written tensor a new name would change what the graph means."""
+    position = {node: index for index, node in enumerate(graph.nodes)}
+    calls = [node for node in graph.nodes if isinstance(node.target, OpOverload)]
+    if any(map(_updates_statistics, calls)):
+        return True
+    writes = [node for node in calls if _op(node)._schema.is_mutable and node.target not in NO_OPS]
+    if not all(writes_first_argument(_op(node)) for node in writes):
+        return True
+    if not writes:
+        return False
+
+    # An in-place operator returns the very tensor that it was given.
+    tensor_of: dict[Node, Node] = {}
+    sharing: dict[Node, set[Node]] = {}
+    last_read: dict[Node, int] = {}
+    for node in graph.nodes:
+        tensor = tensor_of[node] = node
+        if isinstance(node.target, OpOverload) and writes_first_argument(node.target):
+            tensor = tensor_of[node] = tensor_of[node.all_input_nodes[0]]
+        else:
+            group = {node}.union(*(sharing[tensor_of[each]] for each in _aliased_inputs(node)))
+            sharing.update(dict.fromkeys(group, group))
+        reads = [position[user] for user in node.users]
+        # The caller sees a placeholder after the graph has run.
+        reads.append(len(position) if node.op != "call_function" else last_read.get(tensor, 0))
+        last_read[tensor] = max(*reads, last_read.get(tensor, 0))
+
+    for write in writes:
+        tensor = tensor_of[write]
+        # Such an operator changes strides or sizes, which no new name does for the caller.
+        if torch.Tag.inplace_view in _op(write).tags and tensor.op != "call_function":
+            return True
+        for other in sharing[tensor] - {tensor}:
+            if position[other] < position[write] < last_read[other]:
+                return True
+            # A later `as_strided` reads the memory of the whole group.
+            if any(_is_strided(user) for user in (*other.users, *write.users)):
+                return True
+    return False
+
+
+def _op(node: Node) -> OpOverload[..., Any]:
+    assert isinstance(node.target, OpOverload)
+    return node.target
+
+
+def _is_strided(node: Node) -> bool:
+    return getattr(node.target, "overloadpacket", None) in STRIDED
+
+
+def _updates_statistics(node: Node) -> bool:
+    """Norms that train write to their running statistics without their schemas saying so."""
+    op = _op(node)
+    if "_norm" not in op.__name__:
+        return False
+    names = (argument.name for argument in op._schema.arguments)
+    given = {**dict(zip(names, node.args, strict=False)), **node.kwargs}
+    trains = given.get("training") or given.get("use_input_stats")
+    is_pure = "functional" in op.__name__ or "backward" in op.__name__
+    return bool(trains) and given.get("running_mean") is not None and not is_pure
+
+
+def _aliased_inputs(node: Node) -> Iterator[Node]:
+    """The inputs whose memory the node's results may share."""
+    op, inputs = node.target, node.all_input_nodes
+    if op is operator.getitem:
+        # The results of one operator are separate unless it returns views.
+        if any(True for _ in _aliased_inputs(inputs[0])):
+            yield inputs[0]
+        return
+    if not isinstance(op, OpOverload) or not inputs:
+        return
+    marked = any(result.alias_info is not None for result in op._schema.returns)
+    # Dropout returns its input unless it trains.
+    unmarked = torch.Tag.maybe_aliasing_or_mutating in op.tags and "dropout" in op.__name__
+    traced = node.meta.get("val")
+    storages = set(map(storage_of, traced if isinstance(traced, list | tuple) else [traced]))
+    for each in inputs:
+        storage = storage_of(each.meta.get("val"))
+        if (
+            ((marked or unmarked) and each is inputs[0])
+            or op.overloadpacket in _UNMARKED_VIEWS
+            or (storage is not None and storage in storages)
+        ):
+            yield each

@@ -1,0 +1,276 @@
+"""Transcribes the nodes of an FX graph of ATen operators."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import sympy
+import torch
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+from torch.fx.node import map_arg
+
+from taper import _compiler
+from taper.errors import UnsupportedError
+from taper.importer import aliases
+from taper.importer.emitter import Emitter, Value
+from taper.importer.origins import Origin, origin_of
+from taper.importer.symbols import Symbols
+from taper.importer.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    NONE,
+    SYMBOLIC,
+    dense_order,
+    expression_of,
+    order_of,
+    type_of,
+)
+
+aten = torch.ops.aten
+
+#: By the name of a type in a schema.
+_SCALAR_TYPES = {"int": INT, "SymInt": INT, "float": FLOAT, "bool": BOOL, "SymBool": BOOL}
+_ELEMENT_TYPES = {
+    "Tensor": "vtensor",
+    "Optional[Tensor]": "optional<vtensor>",
+    "SymInt": "int",
+    **{name: name for name in ("int", "float", "bool", "number", "str")},
+}
+_ENUMERATIONS = (torch.dtype, torch.layout, torch.memory_format)
+
+
+class _Parameter(NamedTuple):
+    name: str
+    #: Of the argument, or of a list's elements.
+    type: str
+    is_list: bool
+    #: How often a single value is repeated to make the list.
+    repeats: int
+    default: object
+
+
+class GraphImporter:
+    """Builds one function. Call `add_arguments`, `transcribe`, `add_result` and `finish`.
+
+    The graph writes to no tensor that has a live alias, so a write just gives the written node
+    a new value.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        weights: Mapping[Node, tuple[str, torch.Tensor]],
+        bounds: Callable[[sympy.Symbol], tuple[int, int]],
+        copy_weights: bool,
+    ) -> None:
+        self.emitter = Emitter(copy_weights)
+        self.symbols = Symbols(self.emitter, bounds)
+        self._graph = graph
+        self._weights = weights
+        self._values: dict[Node, Any] = {}
+        #: The node that first made the tensor which an in-place operator returns.
+        self._written: dict[Node, Node] = {}
+        self._arguments: list[tuple[Node, str, Value]] = []
+
+    def add_arguments(self, placeholders: Sequence[tuple[Node, str]]) -> None:
+        """Other placeholders are weights, constants, or sizes that these determine."""
+        for node, name in placeholders:
+            traced = node.meta["val"]
+            with _reporting(Origin(module_path=f"argument {name}")):
+                type = type_of(traced)
+            value = Value(self.emitter.builder.argument(type, name, order_of(traced)), type)
+            self._values[node] = value
+            self._arguments.append((node, name, value))
+        arguments = [(value, node.meta["val"]) for node, _, value in self._arguments]
+        self.symbols.bind([each for each in arguments if isinstance(each[1], torch.Tensor)])
+        for value, traced in arguments:
+            if isinstance(traced, torch.SymInt):
+                self.symbols.values.setdefault(traced.node.expr, value)
+
+    def transcribe(self) -> None:
+        for node in self._graph.nodes:
+            if node.op != "call_function":
+                continue
+            origin = origin_of(node)
+            self.emitter.builder.set_location(*origin)
+            with _reporting(origin):
+                self._values[node] = self._call(node)
+        self.emitter.builder.set_location(*Origin())
+
+    def add_result(self, value: Value, name: str = "", order: Sequence[int] | None = None) -> None:
+        self.emitter.builder.result(value.id, name, order, None)
+
+    def update(self, placeholder: Node, value: Value) -> None:
+        self._values[placeholder] = value
+
+    def finish(self) -> _compiler.Module:
+        for index, (node, name, value) in enumerate(self._arguments):
+            if self._values[node] != value:
+                order = order_of(node.meta["val"])
+                self.emitter.builder.result(self._values[node].id, name, order, index)
+        return self.emitter.builder.finish()
+
+    def __getitem__(self, node: Node) -> Any:
+        """A `Value`, a constant, or a sequence of those. Unused weights are never read."""
+        node = self._written.get(node, node)
+        if node not in self._values:
+            self._values[node] = self._fetch(node)
+        return self._values[node]
+
+    def _fetch(self, node: Node) -> object:
+        if node in self._weights:
+            return self.emitter.weight(*self._weights[node])
+        if node.op == "get_attr":
+            name = str(node.target)
+            value = operator.attrgetter(name)(self._graph.owning_module)
+            # A subgraph stands only in an operator that is reported as missing.
+            return self.emitter.weight(name, value) if isinstance(value, torch.Tensor) else name
+        traced = node.meta["val"]
+        return self.symbols.evaluate(traced.node.expr) if isinstance(traced, SYMBOLIC) else traced
+
+    def _call(self, node: Node) -> object:
+        target = node.target
+        if isinstance(target, OpOverload):
+            return self._call_operator(node, target)
+        assert callable(target)
+        args = map_arg(node.args, self.__getitem__)
+        if target is operator.getitem:
+            return args[0][args[1]]
+        if not node.kwargs and (result := self.emitter.compute(target, *args)):
+            return result
+        space = "higher_order" if isinstance(target, torch._ops.HigherOrderOperator) else "python"
+        inputs = [self[each] for each in node.all_input_nodes]
+        operands = [each for each in inputs if isinstance(each, Value)]
+        traced = node.meta.get("val")
+        returned = traced if isinstance(traced, Sequence) else [traced]
+        types = list(map(type_of, returned))
+        results = self.emitter.operation(f"{space}.{target.__name__}", operands, types)
+        return results if isinstance(traced, Sequence) else results[0]
+
+    def _call_operator(self, node: Node, op: OpOverload[..., Any]) -> object:
+        given = [
+            node.args[index] if index < len(node.args) else node.kwargs.get(each.name, each.default)
+            for index, each in enumerate(_parameters(op))
+        ]
+        traced = node.meta.get("val")
+        first: Any = given[0] if given else None
+        if op in aliases.NO_OPS:
+            self._written[node] = self._written.get(first, first)
+            return None
+        if op in (aten.sym_stride.int, aten.sym_storage_offset.default):
+            return self.symbols.evaluate(expression_of(node.meta["val"]))
+        args = list(map_arg(given, self.__getitem__))
+        if op.overloadpacket in aliases.STRIDED:
+            self._address_memory(first, op, args)
+        result = self._emit(_choose_overload(op, args), args, traced)
+        if aliases.writes_first_argument(op):
+            self._written[node] = self._written.get(first, first)
+            self._values[self._written[node]] = result
+        return result
+
+    def _emit(self, op: OpOverload[..., Any], args: Sequence[Any], traced: Any) -> object:
+        operands = list(map(self._operand, _parameters(op), args))
+        name, returns = _name(op), op._schema.returns
+        returned = [traced] if len(returns) == 1 else traced or [None] * len(returns)
+        types = [
+            f"!torch.list<{_ELEMENT_TYPES[str(result.type)[5:-1]]}>"
+            if isinstance(value, Sequence)
+            else type_of(value)
+            for result, value in zip(returns, returned, strict=True)
+        ]
+        results = [
+            self.emitter.operation("prim.ListUnpack", [result], list(map(type_of, value)))
+            if isinstance(value, Sequence)
+            else result
+            for result, value in zip(
+                self.emitter.operation(name, operands, types), returned, strict=True
+            )
+        ]
+        return results[0] if len(returns) == 1 else results
+
+    def _operand(self, parameter: _Parameter, argument: Any) -> Value:
+        def element(value: object) -> Value:
+            if parameter.type in _SCALAR_TYPES and not isinstance(value, _ENUMERATIONS):
+                return self.emitter.convert(value, _SCALAR_TYPES[parameter.type])
+            return self.emitter.value(value)
+
+        if argument is None or (isinstance(argument, Value) and argument.type == NONE):
+            return self.emitter.value(None)
+        if not parameter.is_list:
+            return element(argument)
+        if not isinstance(argument, Sequence):
+            argument = [argument] * parameter.repeats
+        element_type = _ELEMENT_TYPES.get(parameter.type, "any")
+        if parameter.type == "Tensor" and None in argument:
+            element_type = "optional<vtensor>"
+        return self.emitter.sequence(list(map(element, argument)), element_type)
+
+    def _address_memory(self, node: Node, op: OpOverload[..., Any], args: list[Any]) -> None:
+        """Restates an `as_strided`, which indexes the traced memory, over a row-major tensor."""
+        traced = node.meta["val"]
+        base = aliases.base_of(node) if op is not aten.as_strided_scatter.default else node
+        whole = base.meta["val"]
+        order = dense_order(whole)
+        if order is None or (order != sorted(order) and op is aten.as_strided_scatter.default):
+            raise UnsupportedError(f"unsupported {_name(op)} on a tensor that is not contiguous")
+        args[0] = self[base]
+        if order != sorted(order):
+            permuted = whole.new_empty([whole.shape[axis] for axis in order])
+            args[0] = self._emit(aten.permute.default, [args[0], order], permuted)
+        if args[-1] is None:
+            args[-1] = self.symbols.evaluate(expression_of(traced.storage_offset()))
+        if (start := expression_of(whole.storage_offset())) != 0:
+            args[-1] = self.emitter.compute(operator.sub, args[-1], self.symbols.evaluate(start))
+
+
+@contextmanager
+def _reporting(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise UnsupportedError(origin.describe(str(error))) from None
+
+
+@cache
+def _name(op: OpOverload[..., Any]) -> str:
+    return f"{op._schema.name.replace('::', '.')}.{op._schema.overload_name}".rstrip(".")
+
+
+@cache
+def _parameters(op: OpOverload[..., Any]) -> tuple[_Parameter, ...]:
+    parameters = []
+    for argument in op._schema.arguments:
+        type = str(argument.type)
+        if type.startswith("Optional["):
+            type = type.removeprefix("Optional[")[:-1]
+        is_list = type.startswith("List[")
+        if is_list:
+            type = type.removeprefix("List[")[:-1]
+        parameters.append(
+            _Parameter(argument.name, type, is_list, argument.N or 1, argument.default_value)
+        )
+    return tuple(parameters)
+
+
+def _choose_overload(op: OpOverload[..., Any], args: Sequence[object]) -> OpOverload[..., Any]:
+    """The operator that says best what a traced one does to values."""
+    packet, overload = op.overloadpacket, op._overloadname
+    if torch.Tag.inplace_view in op.tags:
+        # `t_` and its like write no element.
+        packet = getattr(aten, packet.__name__.removesuffix("_"), packet)
+    elif overload in ("Tensor", "Tensor_mode", "default") and len(args) > 1:
+        is_number = [isinstance(each, int | float) or _is_scalar(each) for each in args[:2]]
+        if is_number == [False, True] and _parameters(op)[1][1:3] == ("Tensor", False):
+            overload = "Scalar_mode" if overload == "Tensor_mode" else "Scalar"
+    chosen: OpOverload[..., Any] = getattr(packet, overload, op)
+    return chosen
+
+
+def _is_scalar(operand: object) -> bool:
+    return isinstance(operand, Value) and operand.type in (INT, FLOAT, BOOL)

@@ -1,0 +1,155 @@
+"""Dynamic sizes: their symbols, expressions over them, and the conditions of the trace."""
+
+from __future__ import annotations
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import sympy
+import torch
+
+from taper.errors import UnsupportedError
+from taper.importer.emitter import Emitter, Value
+from taper.importer.types import INT, expression_of
+
+UNBOUNDED = 2**63 - 1
+
+#: By the name of a class of SymPy's, a class of `ast`'s, or a function that a guard calls.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "USub": operator.neg,
+    "Mul": operator.mul,
+    "Mult": operator.mul,
+    "Div": operator.truediv,
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Pow": operator.pow,
+    "PowByNatural": operator.pow,
+    "Max": torch.sym_max,
+    "Min": torch.sym_min,
+    "Eq": operator.eq,
+    "NotEq": operator.ne,
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Not": operator.not_,
+    "abs": abs,
+    "max": torch.sym_max,
+    "min": torch.sym_min,
+    "float": torch.sym_float,
+    "math.ceil": math.ceil,
+    "math.floor": math.floor,
+    "math.sqrt": math.sqrt,
+    "math.trunc": math.trunc,
+    "torch.sym_float": torch.sym_float,
+    "torch.sym_max": torch.sym_max,
+    "torch.sym_min": torch.sym_min,
+}
+
+
+class Symbols:
+    """The values of a trace's symbols. `bounds` gives the inclusive range of one."""
+
+    def __init__(self, emitter: Emitter, bounds: Callable[[sympy.Symbol], tuple[int, int]]) -> None:
+        self._emitter = emitter
+        self.bounds = bounds
+        self.values: dict[sympy.Expr, Value] = {}
+
+    def bind(self, tensors: Sequence[tuple[Value, torch.Tensor]]) -> None:
+        """States the arguments' shapes, so that equal sizes are known to be equal."""
+        shapes = [(value, list(map(expression_of, each.shape))) for value, each in tensors]
+        plain = {size for _, shape in shapes for size in shape if size.is_Symbol}
+        for value, shape in shapes:
+            sums = [_as_sum(size, plain) for size in shape]
+            atoms = list(dict.fromkeys(atom for terms in sums for atom in terms if atom != 1))
+            if atoms:
+                self._emitter.builder.bind_shape(
+                    value.id,
+                    [self._declare(atom).id for atom in atoms],
+                    [[terms.get(atom, 0) for atom in (*atoms, sympy.S.One)] for terms in sums],
+                )
+
+    def _declare(self, atom: sympy.Expr) -> Value:
+        if atom not in self.values:
+            lower, upper = self.bounds(atom) if atom.is_Symbol else (0, UNBOUNDED)
+            symbol = self._emitter.builder.symbol(str(atom), max(lower, 0), upper)
+            self.values[atom] = Value(symbol, INT)
+        return self.values[atom]
+
+    def evaluate(self, size: sympy.Expr) -> Value:
+        if size.is_Integer:
+            return self._emitter.value(int(size))
+        if size in self.values:
+            return self.values[size]
+        return self._apply(type(size).__name__, list(map(self.evaluate, size.args)), size)
+
+    def check_guard(self, guard: str, sources: Mapping[str, sympy.Expr]) -> None:
+        """Checks at run time a condition that `torch.export` assumed, given as Python text.
+
+        `sources` has the size that each text such as `L['x'].size()[0]` stands for.
+        """
+
+        def visit(node: ast.expr) -> object:
+            if (text := ast.unparse(node)) in sources:
+                return self.evaluate(sources[text])
+            match node:
+                case ast.Constant(value):
+                    return value
+                case ast.UnaryOp(op, operand):
+                    name, operands = type(op).__name__, [operand]
+                case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                    name, operands = type(op).__name__, [left, right]
+                case ast.BoolOp(op, operands):
+                    name = type(op).__name__
+                case ast.Call(function, operands):
+                    name = ast.unparse(function)
+                case _:
+                    name, operands = "", []
+            return self._apply(name, list(map(visit, operands)), guard)
+
+        condition = visit(ast.parse(guard, mode="eval").body)
+        self._emitter.require(condition, f"the program was traced for inputs where {guard}")
+
+    def _apply(self, name: str, operands: Sequence[object], whole: object) -> Value:
+        def compute(*scalars: object) -> Value:
+            result = (
+                self._emitter.compute(_FUNCTIONS[name], *scalars) if name in _FUNCTIONS else None
+            )
+            if result is None:
+                raise UnsupportedError(f"unsupported expression over sizes: {whole}")
+            return result
+
+        if len(operands) <= 2:
+            return compute(*operands)
+        return reduce(compute, operands[2:], compute(*operands[:2]))
+
+
+def _as_sum(size: sympy.Expr, plain: set[sympy.Expr]) -> dict[sympy.Expr, int]:
+    """The size as integer multiples of atoms and of 1. A size that cannot be solved for its
+    symbols, or checked against the `plain` ones, is an atom of its own."""
+    terms = size.as_coefficients_dict()
+    linear = all(
+        factor.is_Integer and (atom.is_Symbol or atom == 1) for atom, factor in terms.items()
+    )
+    symbols = size.free_symbols
+    if linear and (symbols <= plain or (len(symbols) == 1 and terms[next(iter(symbols))] > 0)):
+        return {atom: int(factor) for atom, factor in terms.items()}
+    return {size: 1}
+
+
+def to_bounds(limits: Any) -> tuple[int, int]:
+    """The ends of one of PyTorch's `ValueRanges`."""
+    return (
+        int(limits.lower) if limits.lower.is_Integer else -UNBOUNDED,
+        min(int(limits.upper), UNBOUNDED) if limits.upper.is_Integer else UNBOUNDED,
+    )

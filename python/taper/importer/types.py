@@ -1,0 +1,131 @@
+"""The torch dialect's types and codes for what PyTorch records in a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sympy
+import torch
+
+from taper.errors import UnsupportedError
+
+INT, FLOAT, BOOL, NONE = "!torch.int", "!torch.float", "!torch.bool", "!torch.none"
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+#: Each dtype's text, and its code in `c10::ScalarType`.
+_DTYPES = {
+    torch.uint8: ("ui8", 0),
+    torch.int8: ("si8", 1),
+    torch.int16: ("si16", 2),
+    torch.int32: ("si32", 3),
+    torch.int64: ("si64", 4),
+    torch.float16: ("f16", 5),
+    torch.float32: ("f32", 6),
+    torch.float64: ("f64", 7),
+    torch.complex32: ("complex<f16>", 8),
+    torch.complex64: ("complex<f32>", 9),
+    torch.complex128: ("complex<f64>", 10),
+    torch.bool: ("i1", 11),
+    torch.bfloat16: ("bf16", 15),
+    torch.float8_e5m2: ("f8E5M2", 23),
+    torch.float8_e4m3fn: ("f8E4M3FN", 24),
+    torch.float8_e5m2fnuz: ("f8E5M2FNUZ", 25),
+    torch.float8_e4m3fnuz: ("f8E4M3FNUZ", 26),
+    torch.uint16: ("ui16", 27),
+    torch.uint32: ("ui32", 28),
+    torch.uint64: ("ui64", 29),
+}
+
+#: The integers that stand for PyTorch's enumerations.
+CODES: dict[object, int] = {
+    **{dtype: code for dtype, (_, code) in _DTYPES.items()},
+    torch.strided: 0,
+    torch.contiguous_format: 0,
+    torch.preserve_format: 1,
+    torch.channels_last: 2,
+    torch.channels_last_3d: 3,
+}
+
+
+def expression_of(size: int | torch.SymInt) -> sympy.Expr:
+    """Comparing a `SymInt` itself would add a guard to the trace."""
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
+def type_of(value: object) -> str:
+    """The type of a value that a trace recorded."""
+    if isinstance(value, torch.Tensor):
+        if value.device.type != "cpu":
+            raise UnsupportedError(f"unsupported device {value.device}; Taper runs on the CPU")
+        if value.layout != torch.strided or value.is_nested:
+            raise UnsupportedError("unsupported tensor that is sparse or nested")
+        if value.dtype not in _DTYPES:
+            raise UnsupportedError(f"unsupported dtype {value.dtype}")
+        sizes = ",".join(map(_size_text, value.shape))
+        return f"!torch.vtensor<[{sizes}],{_DTYPES[value.dtype][0]}>"
+    if value is None:
+        return NONE
+    if isinstance(value, bool | torch.SymBool):
+        return BOOL
+    if isinstance(value, int | torch.SymInt):
+        return INT
+    if isinstance(value, float | torch.SymFloat):
+        return FLOAT
+    raise UnsupportedError(f"unsupported value of type {type(value).__name__}")
+
+
+def _size_text(size: int | torch.SymInt) -> str:
+    if isinstance(size, int):
+        return str(size)
+    return str(size.node.expr) if size.node.expr.is_Integer else "?"
+
+
+def storage_of(value: object) -> int | None:
+    """Equal for tensors that share memory."""
+    if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        return int(value.untyped_storage()._cdata)
+    return None
+
+
+def dense_order(tensor: torch.Tensor) -> list[int] | None:
+    """The axes from outermost to innermost, unless the elements have gaps or overlap."""
+    sizes, strides = _expressions(tensor.shape), _expressions(tensor.stride())
+    if 0 in sizes:
+        return list(range(len(sizes)))
+    # An axis of size 1 may have any stride. It stays behind the axis before it.
+    left = [axis for axis, size in enumerate(sizes) if size != 1]
+    order: list[int] = []
+    step: Any = 1
+    while left:
+        axis = next((axis for axis in left if _same(strides[axis], step)), None)
+        if axis is None:
+            return None
+        left.remove(axis)
+        order.insert(0, axis)
+        step *= sizes[axis]
+    for axis, size in enumerate(sizes):
+        if size == 1:
+            order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
+    return order
+
+
+def order_of(value: object) -> list[int] | None:
+    """The `taper.order` of an argument or a result, if it needs one."""
+    order = dense_order(value) if isinstance(value, torch.Tensor) else None
+    return None if order is None or order == sorted(order) else order
+
+
+def _expressions(sizes: Sequence[int | torch.SymInt]) -> list[Any]:
+    return [size if isinstance(size, int) else size.node.expr for size in sizes]
+
+
+def _same(stride: Any, step: Any) -> bool:
+    if isinstance(stride, int) or stride == step:
+        return bool(stride == step)
+    # PyTorch takes an empty axis as 1 when it computes strides.
+    stride = stride.replace(
+        lambda part: part.func.__name__ == "Max" and len(part.args) == 2 and 1 in part.args,
+        lambda part: next(size for size in part.args if size != 1),
+    )
+    return bool(sympy.expand(stride - step) == 0)

@@ -1,0 +1,71 @@
+"""Programs as MLIR, at one of the stages that `taper.lower` reaches."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from taper.errors import Error
+from taper.structure import Structure
+
+if TYPE_CHECKING:
+    from taper import _compiler
+
+_ELEMENT_TYPES = {
+    np.dtype(np.bool_): "i1",
+    **{np.dtype(f"int{bits}"): f"si{bits}" for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"float{bits}"): f"f{bits}" for bits in (16, 32, 64)},
+}
+_DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
+
+
+class Module:
+    """An MLIR module with its weights. It never changes; `taper.lower` makes one."""
+
+    def __init__(self, native: _compiler.Module, structure: Structure | None = None) -> None:
+        self._native = native
+        self._structure = structure
+
+    @property
+    def stage(self) -> str:
+        """`"torch"`, `"core"` or `"linalg"`."""
+        return self._native.stage.name
+
+    def text(self, *, weights: bool = True, locations: bool = False) -> str:
+        """The module's text. Without its `weights` it still parses, but cannot run."""
+        return self._native.text(weights, locations)
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def __repr__(self) -> str:
+        return f"<taper.Module at stage {self.stage!r}>"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes MLIR bytecode if the name ends in `.mlirbc`, and text otherwise."""
+        name = os.fspath(path)
+        self._native.write(name, name.endswith(".mlirbc"))
+
+    def interpret(self, *arguments: ArrayLike) -> list[NDArray[Any]]:
+        """Runs the function on the reference interpreter, which is exact but very slow.
+
+        Arguments and results are flat. A scalar result is 0-d, and the new value of an updated
+        argument is a result too.
+        """
+        if self.stage == "linalg":
+            raise Error("only torch and core modules can be interpreted, not a linalg one")
+        encoded = []
+        for index, array in enumerate(map(np.asarray, arguments)):
+            if array.dtype not in _ELEMENT_TYPES:
+                raise Error(f"argument {index} holds {array.dtype}, which is no dtype of Taper's")
+            encoded.append((_ELEMENT_TYPES[array.dtype], array.shape, array.tobytes()))
+        results = []
+        for element, shape, data in self._native.interpret(encoded):
+            if element not in _DTYPES:
+                raise Error(f"result {len(results)} holds {element}, which NumPy does not have")
+            results.append(np.frombuffer(data, _DTYPES[element]).reshape(shape).copy())
+        return results

@@ -1,0 +1,208 @@
+"""The back end of `torch.compile`."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.exc import BackendCompilerFailed
+
+import taper
+from taper import dynamo
+
+
+@pytest.fixture(autouse=True)
+def inference():
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+def compiled(function, *, dynamic=None, **options):
+    return torch.compile(function, backend=dynamo.backend, dynamic=dynamic, options=options)
+
+
+def check(function, *inputs, **options):
+    """Compares results and inputs, strides included, with eager's."""
+    copies = copy.deepcopy(inputs)
+    actual, expected = compiled(function, **options)(*inputs), function(*copies)
+    torch.testing.assert_close((actual, inputs), (expected, copies), check_stride=True)
+    return actual
+
+
+def network():
+    model = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(True), nn.Linear(2, 4))
+    model[1].running_mean.normal_()
+    return model.eval()
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_weight_updates_show_unless_frozen(freeze):
+    model, x = network(), torch.randn(1, 2, 4, 4)
+    run, before = compiled(model, freeze=freeze), model(x)
+    torch.testing.assert_close(run(x), before)
+    # Neither changes the tensor's version.
+    model[0].weight.data.mul_(2)
+    model[1].running_mean.data.add_(1)
+    torch.testing.assert_close(run(x), before if freeze else model(x))
+
+
+def test_frozen_instances_of_one_class_keep_their_own_weights():
+    x = torch.randn(1, 2, 4, 4)
+    models = [network(), network()]
+    for model in (*models, *models):
+        torch.testing.assert_close(compiled(model, freeze=True)(x), model(x))
+
+
+def test_frozen_program_dies_with_its_weights(monkeypatch):
+    programs = []
+
+    def record(*args, **kwargs):
+        programs.append(weakref.ref(program := taper.Program(*args, **kwargs)))
+        return program
+
+    monkeypatch.setattr(dynamo, "Program", record)
+    x, first = torch.randn(1, 2), nn.Linear(2, 2)
+    run = compiled(lambda layer, x: layer(x), freeze=True)
+    run(first, x)
+    run(nn.Linear(2, 2), x)
+    gc.collect()
+    assert [program() is not None for program in programs] == [True, False]
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_buffer_that_is_written_stays_state(freeze):
+    class Total(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(2))
+
+        def forward(self, x):
+            return self.total.add_(x) * 2
+
+    model, x = Total(), torch.randn(2)
+    run = compiled(model, freeze=freeze)
+    run(x)
+    torch.testing.assert_close((run(x), model.total), (x * 4, x * 2))
+
+
+def test_write_through_a_view_of_an_input():
+    def f(x):
+        before = x * 2
+        x[1].add_(1)
+        return before, x[1:]
+
+    check(f, torch.randn(3, 4))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+class TestLayout:
+    def test_strides(self, dynamic):
+        def f(x, image):
+            y = x + 1
+            return (
+                x.t() * 2,
+                image.relu(),
+                (y * 2)[:, ::2],
+                (y * 3)[0].expand(2, -1),
+                image.sum(1, True),
+            )
+
+        image = torch.randn(2, 3, 4, 5).to(memory_format=torch.channels_last)
+        check(f, torch.randn(3, 6), image, dynamic=dynamic)
+
+    def test_aliases(self, dynamic):
+        def f(x):
+            y = x.t() + 1
+            return y, y, y[1:], y.t().view(-1), x[:, 1]
+
+        x = torch.randn(5, 4)[1:]
+        y, same, rows, flat, column = check(f, x, dynamic=dynamic)
+        assert same is y
+        y.zero_()
+        x.zero_()
+        assert not rows.any() and not flat.any() and not column.any()
+
+    def test_view_after_a_graph_break(self, dynamic):
+        def f(x):
+            y = x.t() + 1
+            torch._dynamo.graph_break()
+            return y.t().view(-1) * 2
+
+        check(f, torch.randn(3, 4), dynamic=dynamic)
+
+    def test_inputs_with_gaps(self, dynamic):
+        x, y = torch.randn(6, 8)[1::2, 2:6], torch.randn(4).expand(3, 4)
+        torch.testing.assert_close(compiled(torch.mul, dynamic=dynamic)(x, y), x * y)
+
+
+def test_equal_results_are_separate_tensors():
+    x = torch.ones(3)
+    first, second, clone = compiled(lambda x: (x + 1, x + 1, x.clone()))(x)
+    first.zero_()
+    clone.zero_()
+    assert second.tolist() == [2, 2, 2] and x.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_sizes_and_numbers_that_change(freeze):
+    layer = nn.Linear(4, 2)
+
+    def f(x, count, scale):
+        return layer(x).reshape(x.shape[0] * 2).repeat(count) * scale, x.shape[0] + count
+
+    run = compiled(f, freeze=freeze)
+    for rows, count, scale in (2, 3, 0.5), (3, 2, 1.5), (5, 4, -2.0), (1, 4, 3.0):
+        x = torch.randn(rows, 4)
+        torch.testing.assert_close(run(x, count, scale), f(x, count, scale))
+
+
+def test_gradients():
+    model, x = nn.Linear(3, 2), torch.randn(4, 3, requires_grad=True)
+    with torch.enable_grad():
+        actual, expected = (
+            torch.autograd.grad((run(x) ** 2).sum(), (x, *model.parameters()))
+            for run in (compiled(model), model)
+        )
+    torch.testing.assert_close(actual, expected)
+
+
+def test_frozen_weights_take_no_gradient():
+    model, x = network(), torch.randn(1, 2, 4, 4)
+    with torch.enable_grad():
+        run = compiled(model, freeze=True)
+        result = run(x)
+        assert not result.requires_grad
+        torch.testing.assert_close(result, model(x))
+        model[0].weight.data.zero_()
+        torch.testing.assert_close(run(x), result)
+
+
+def test_missing_operator_is_reported_with_its_module_and_line():
+    class Exponential(nn.Module):
+        def forward(self, x):
+            return torch.linalg.matrix_exp(x)
+
+    model = nn.Sequential(nn.ReLU(), nn.Sequential(Exponential()))
+    with pytest.raises(BackendCompilerFailed) as caught:
+        compiled(model)(torch.randn(2, 2))
+    error = caught.value.inner_exception
+    assert isinstance(error, taper.UnsupportedError)
+    assert all(part in str(error) for part in ("linalg_matrix_exp", " 1.0", "test_dynamo.py:"))
+
+
+def test_failure_at_run_time_is_an_error():
+    run = compiled(nn.Embedding(3, 2))
+    with pytest.raises(taper.Error, match="7"):
+        run(torch.tensor([7]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"frieze": True}, "unknown option 'frieze'"), ({"freeze": "no"}, "True or False")],
+)
+def test_bad_options(options, message):
+    with pytest.raises(BackendCompilerFailed, match=message):
+        compiled(torch.sin, **options)(torch.ones(2))
