@@ -6,4 +6,13 @@ from taper.errors import Error, UnsupportedError
 from taper.module import Module
 from taper.program import Program, TensorSpec, load
 
-__all__ = ["Error", "Module", "Program", "TensorSpec", "UnsupportedError", "compile", "load", "lower"]
+__all__ = [
+    "Error",
+    "Module",
+    "Program",
+    "TensorSpec",
+    "UnsupportedError",
+    "compile",
+    "load",
+    "lower",
+]

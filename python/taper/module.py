@@ -63,7 +63,7 @@ class Module:
             if array.dtype not in _ELEMENT_TYPES:
                 raise Error(f"argument {index} holds {array.dtype}, which is no dtype of Taper's")
             encoded.append((_ELEMENT_TYPES[array.dtype], array.shape, array.tobytes()))
-        results = []
+        results: list[NDArray[Any]] = []
         for element, shape, data in self._native.interpret(encoded):
             if element not in _DTYPES:
                 raise Error(f"result {len(results)} holds {element}, which NumPy does not have")

@@ -37,13 +37,13 @@ class Captured:
 def import_captured(graph: GraphModule, frozen: Mapping[int, torch.Tensor]) -> Captured:
     """`frozen` has the values of the inputs, by position, that become constants."""
     placeholders = graph.graph.find_nodes(op="placeholder")
-    traced = [node.meta.get("val") for node in placeholders]
+    traced: list[Any] = [node.meta.get("val") for node in placeholders]
     tensors = {
         position: value
         for position, value in enumerate(traced)
         if isinstance(value, torch.Tensor) and position not in frozen
     }
-    sizes = [size for tensor in tensors.values() for size in tensor.shape]
+    sizes: list[Any] = [size for tensor in tensors.values() for size in tensor.shape]
     symbols = {each.node.expr: each.node for each in (*sizes, *traced) if _is_dynamic(each)}
     determined = {size.node.expr for size in sizes if _is_dynamic(size)}
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sympy
@@ -53,30 +54,40 @@ def import_program(
         if is_argument:
             arguments.append((node, name + path))
     importer.add_arguments(arguments)
-    _check_assumptions(importer, original, inputs, paths, program.range_constraints)
+    for node, name in arguments:
+        if isinstance(node.meta["val"], torch.SymInt):
+            _check_integer(importer, node, name, program.range_constraints)
+    sources = (f"L[{name!r}]{path}" for name, path in paths)
+    _check_guards(importer, original._guards_code, dict(zip(sources, inputs, strict=True)))
     importer.transcribe()
-
-    out_leaves: list[object] = []
-    placeholders = {node.name: node for node in inputs}
-    returned: Any = graph.output_node().args[0]
-    out_paths = iter(_leaf_paths(out_spec))
-    updates = []
-    results = 0
-    for spec, output in zip(program.graph_signature.output_specs, returned, strict=True):
-        if spec.kind == OutputKind.USER_INPUT_MUTATION:
-            updates.append((placeholders[str(spec.target)], importer[output]))
-        elif spec.kind != OutputKind.USER_OUTPUT:
-            raise _state_error(spec.target)
-        else:
-            value, name = importer[output] if isinstance(output, Node) else output, next(out_paths)
-            if isinstance(value, Value):
-                importer.add_result(value, _result_name(name), order_of(output.meta["val"]))
-                value, results = Result(results), results + 1
-            out_leaves.append(value)
-    for placeholder, value in updates:
-        importer.update(placeholder, value)
+    out_leaves = _add_results(importer, program, graph)
     structure = Structure.from_pytrees(in_spec, in_leaves, out_spec, out_leaves, parameter_names)
     return Module(importer.finish(), structure)
+
+
+def _add_results(importer: GraphImporter, program: ExportedProgram, graph: Graph) -> list[object]:
+    """Returns the leaves of the source's result."""
+    assert program.call_spec.out_spec is not None
+    names = map(_result_name, _leaf_paths(program.call_spec.out_spec))
+    placeholders = {node.name: node for node in graph.find_nodes(op="placeholder")}
+    outputs: Any = graph.output_node().args[0]
+    # An output that is a placeholder means its old value, so read all before any update.
+    values = [importer[each] if isinstance(each, Node) else each for each in outputs]
+    leaves: list[object] = []
+    indices = itertools.count()
+    for spec, output, value in zip(
+        program.graph_signature.output_specs, outputs, values, strict=True
+    ):
+        if spec.kind == OutputKind.USER_INPUT_MUTATION:
+            importer.update(placeholders[str(spec.target)], value)
+            continue
+        if spec.kind != OutputKind.USER_OUTPUT:
+            raise _state_error(spec.target)
+        name = next(names)
+        if isinstance(value, Value):
+            importer.add_result(value, name, order_of(output.meta["val"]))
+        leaves.append(Result(next(indices)) if isinstance(value, Value) else value)
+    return leaves
 
 
 def _make_transcribable(program: ExportedProgram) -> tuple[ExportedProgram, Graph]:
@@ -192,49 +203,36 @@ def _input_paths(in_spec: pytree.TreeSpec, names: Sequence[str]) -> list[tuple[s
     return [(name, path) for name, spec in parameters for path in _leaf_paths(spec)]
 
 
-def _check_assumptions(
-    importer: GraphImporter,
-    program: ExportedProgram,
-    inputs: Sequence[Node],
-    paths: Sequence[tuple[str, str]],
-    ranges: dict[sympy.Symbol, Any],
+def _check_integer(
+    importer: GraphImporter, node: Node, name: str, ranges: Mapping[Any, Any]
 ) -> None:
-    """Checks what the trace assumed of its inputs beyond their shapes' ranges."""
-    emitter = importer.emitter
-    sources: dict[str, sympy.Expr] = {}
-    originals = [
-        node
-        for node, spec in zip(
-            program.graph.find_nodes(op="placeholder"),
-            program.graph_signature.input_specs,
-            strict=True,
-        )
-        if spec.kind == InputKind.USER_INPUT
-    ]
-    for node, original, (name, path) in zip(inputs, originals, paths, strict=True):
-        traced, source = node.meta["val"], f"L[{name!r}]{path}"
+    """Checks a dynamic `int` argument, as binding a shape does for a size."""
+    emitter, value, symbol = importer.emitter, importer[node], node.meta["val"].node.expr
+    if (size := importer.symbols.evaluate(symbol)) != value:
+        same = emitter.compute(operator.eq, value, size)
+        emitter.require(same, f"{name} must equal the size that it was traced as")
+    lower, upper = to_bounds(ranges[symbol]) if symbol in ranges else (0, UNBOUNDED)
+    emitter.require(emitter.compute(operator.ge, value, lower), f"{name} must be at least {lower}")
+    emitter.require(emitter.compute(operator.le, value, upper), f"{name} must be at most {upper}")
+
+
+def _check_guards(
+    importer: GraphImporter, guards: Sequence[str], inputs: Mapping[str, Node]
+) -> None:
+    """Checks what the trace assumed beyond its ranges. `inputs` are keyed as guards spell them."""
+    sizes: dict[str, Any] = {}
+    for source, node in inputs.items():
+        traced = node.meta["val"]
         if isinstance(traced, torch.Tensor):
-            pairs = zip(traced.shape, original.meta["val"].shape, strict=True)
-            sizes = {f"{source}.size()[{axis}]": pair for axis, pair in enumerate(pairs)}
+            sizes |= {f"{source}.size()[{axis}]": size for axis, size in enumerate(traced.shape)}
         elif isinstance(traced, torch.SymInt):
-            sizes = {source: (traced, original.meta["val"])}
-            value, symbol = importer[node], traced.node.expr
-            if (size := importer.symbols.evaluate(symbol)) != value:
-                same = emitter.compute(operator.eq, value, size)
-                emitter.require(same, f"{name}{path} must equal the size that it was traced as")
-            lower, upper = to_bounds(ranges[symbol]) if symbol in ranges else (0, UNBOUNDED)
-            for compare, limit, word in (operator.ge, lower, "least"), (operator.le, upper, "most"):
-                within = emitter.compute(compare, value, limit)
-                emitter.require(within, f"{name}{path} must be at {word} {limit}")
-        else:
-            continue
-        for text, (size, first) in sizes.items():
-            sources[text] = expression_of(size)
-            # A live trace knows better than the signature how its guards spell a size.
-            if isinstance(first, torch.SymInt):
-                for each in first.node.shape_env.var_to_sources.get(first.node._expr, ()):
-                    sources.setdefault(each.name, expression_of(size))
-    for guard in program._guards_code:
+            sizes[source] = traced
+    # A live trace also knows the spellings that depend on `*args`, `**kwargs` or attributes.
+    for size in [each for each in sizes.values() if not isinstance(each, int)]:
+        for source in size.node.shape_env.var_to_sources.get(size.node._expr, ()):
+            sizes.setdefault(source.name, size)
+    expressions = {text: expression_of(size) for text, size in sizes.items()}
+    for guard in guards:
         # A program takes tensors of any strides.
         if ".stride()" not in guard and ".storage_offset()" not in guard:
-            importer.symbols.check_guard(guard, sources)
+            importer.symbols.check_guard(guard, expressions)

@@ -139,7 +139,7 @@ class GraphImporter:
         if isinstance(target, OpOverload):
             return self._call_operator(node, target)
         assert callable(target)
-        args = map_arg(node.args, self.__getitem__)
+        args: Any = map_arg(node.args, self.__getitem__)
         if target is operator.getitem:
             return args[0][args[1]]
         if not node.kwargs and (result := self.emitter.compute(target, *args)):
@@ -154,7 +154,7 @@ class GraphImporter:
         return results if isinstance(traced, Sequence) else results[0]
 
     def _call_operator(self, node: Node, op: OpOverload[..., Any]) -> object:
-        given = [
+        given: Any = [
             node.args[index] if index < len(node.args) else node.kwargs.get(each.name, each.default)
             for index, each in enumerate(_parameters(op))
         ]
@@ -245,7 +245,8 @@ def _name(op: OpOverload[..., Any]) -> str:
 @cache
 def _parameters(op: OpOverload[..., Any]) -> tuple[_Parameter, ...]:
     parameters = []
-    for argument in op._schema.arguments:
+    arguments: Any = op._schema.arguments
+    for argument in arguments:
         type = str(argument.type)
         if type.startswith("Optional["):
             type = type.removeprefix("Optional[")[:-1]

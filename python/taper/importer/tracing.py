@@ -23,8 +23,16 @@ from taper.importer.types import storage_of
 class _Function(torch.nn.Module):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
-        # `dynamic_shapes` follows the signature of `forward`.
-        self.forward = function
+
+        # Export reads the signature and the code of `forward`, which a built-in function lacks.
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        self.forward = function if hasattr(function, "__code__") else forward
+
+
+def _as_module(source: Callable[..., Any]) -> torch.nn.Module:
+    return source if isinstance(source, torch.nn.Module) else _Function(source)
 
 
 def export(
@@ -42,7 +50,7 @@ def export(
     if not isinstance(args, tuple | list):
         raise Error(f"`args` must be a tuple of example arguments, not a {type(args).__name__}")
     args, kwargs = _separate((tuple(args), dict(kwargs or {})))
-    module = source if isinstance(source, torch.nn.Module) else _Function(source)
+    module = _as_module(source)
     try:
         # By itself, export records only the frames of methods named `forward`.
         with mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame):
@@ -59,7 +67,7 @@ def parameter_names(source: object) -> list[str] | None:
     """The parameters that a call may give either by position or by name, if known."""
     if isinstance(source, Path | ExportedProgram) or not callable(source):
         return None
-    signature = inspect.signature(source.forward if isinstance(source, torch.nn.Module) else source)
+    signature = inspect.signature(_as_module(source).forward)
     kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     return [name for name, parameter in signature.parameters.items() if parameter.kind in kinds]
 
