@@ -2,6 +2,7 @@
 
 #include "compiler/Codegen/Passes.h"
 #include "compiler/Core/Core.h"
+#include "compiler/Driver/Pipelines.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Ops/Passes.h"
 #include "compiler/Torch/Torch.h"
@@ -35,6 +36,7 @@ void registerPasses() {
   registerPass([] { return ops::createConvertTorchToCorePass(); });
   registerPass([] { return ops::createDecomposeComplexOpsPass(); });
   lowering::registerLinalgExportPasses();
+  registerPipelines();
 }
 
 } // namespace taper::driver
