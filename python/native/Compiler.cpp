@@ -5,6 +5,7 @@
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Compile.h"
 #include "compiler/Driver/Pipelines.h"
+#include "compiler/Ops/OpTable.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -164,5 +165,7 @@ NB_MODULE(_compiler, scope) {
       .def("lower", lowerModule)
       .def("compile", compileModule)
       .def("interpret", interpretModule);
+  scope.def("defined_operators",
+            [] { return taper::ops::OpTable::get().getNames(); });
   bindFunctionBuilder(scope);
 }
