@@ -99,7 +99,23 @@ static LogicalResult bufferize(ModuleOp module) {
   return passes.run(module);
 }
 
+/// MLIR 22's `expand-strided-metadata` crashes on these. The export has none.
+static LogicalResult checkExpansions(ModuleOp module) {
+  WalkResult walk = module.walk([](memref::ExpandShapeOp op) -> WalkResult {
+    for (const ReassociationIndices &group : op.getReassociationIndices())
+      if (llvm::count_if(group, [&](int64_t axis) {
+            return op.getResultType().isDynamicDim(axis);
+          }) > 1)
+        return emitError(op.getLoc(), "unsupported expansion of one axis to "
+                                      "two dynamic ones; use tensor.reshape");
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
 static LogicalResult lowerToBranches(ModuleOp module) {
+  if (failed(checkExpansions(module)))
+    return failure();
   // A strided `memref.copy` would call MLIR's own runtime library.
   module.walk([](memref::CopyOp copy) {
     OpBuilder builder(copy);

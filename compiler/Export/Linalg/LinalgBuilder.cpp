@@ -125,12 +125,20 @@ Value LinalgBuilder::reshape(Value tensor, const Sizes &from, const Sizes &to) {
   while (head + tail < spare &&
          from[fromRank - 1 - tail] == to[toRank - 1 - tail])
     ++tail;
+  // MLIR 22's `expand-strided-metadata` crashes on an axis that expands to two
+  // dynamic ones.
+  RankedTensorType type = withSizes(tensor, to);
+  if (llvm::count_if(type.getShape().drop_front(head).drop_back(tail),
+                     ShapedType::isDynamic) > 1)
+    return tensor::ReshapeOp::create(
+        *this, type, tensor,
+        tensor::FromElementsOp::create(
+            *this, getValueOrCreateConstantIndexOp(*this, getLoc(), to)));
   if (fromRank > head + tail + 1)
     tensor = tensor::CollapseShapeOp::create(
         *this, tensor, groupAxes(head, fromRank - tail, fromRank));
   if (toRank == head + tail + 1)
     return tensor;
-  RankedTensorType type = withSizes(tensor, to);
   auto groups = groupAxes(head, toRank - tail, toRank);
   tensor =
       castTo(tensor, tensor::CollapseShapeOp::inferCollapsedType(type, groups));
