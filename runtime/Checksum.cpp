@@ -14,7 +14,7 @@ static constexpr uint64_t kPrime5 = 0x27D4EB2F165667C5;
 template <typename Word>
 static uint64_t consume(std::string_view &bytes) {
   Word word;
-  std::memcpy(&word, bytes.data(), sizeof word);
+  std::memcpy(&word, &bytes.front(), sizeof word);
   bytes.remove_prefix(sizeof word);
   return word;
 }
