@@ -186,7 +186,7 @@ class Structure:
                 _unpack(node, args[i], label, flat)
             elif name in unused:
                 _unpack(node, unused.pop(name), label, flat)
-            elif not isinstance(node, Constant):
+            elif not _is_fixed(node):
                 missing.append(label)
         if unused:
             raise self._refuse(f"got an unknown argument '{next(iter(unused))}'")
@@ -257,6 +257,12 @@ def _find_keys(cls: type, context: object, count: int) -> tuple[Any, ...] | None
     except Exception:
         # The class checks its fields, or was registered without keys.
         return None
+
+
+def _is_fixed(node: Node) -> bool:
+    if isinstance(node, Container):
+        return all(map(_is_fixed, node.children))
+    return isinstance(node, Constant)
 
 
 def _unpack(node: Node, value: Any, label: str, flat: list[Any]) -> None:

@@ -1,0 +1,125 @@
+"""The `taper` command."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import torch
+
+import taper
+from taper.cli import main
+
+X, Y = np.arange(6, dtype="float32").reshape(2, 3), np.full(3, 0.5, "float32")
+
+
+class Scale(torch.nn.Module):
+    def forward(self, x, y):
+        return x * y - y
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory) -> Path:
+    folder = tmp_path_factory.mktemp("commands")
+    exported = torch.export.export(Scale(), (torch.tensor(X), torch.tensor(Y)))
+    torch.export.save(exported, folder / "scale.pt2")
+    np.save(folder / "x.npy", X)
+    np.save(folder / "y.npy", Y)
+    np.save(folder / "objects.npy", np.array([None]))
+    assert main(["compile", str(folder / "scale.pt2"), "-o", str(folder / "scale.taper")]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder)
+
+    def run(command: str, status: int = 0) -> str:
+        capsys.readouterr()
+        assert main(command.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return run
+
+
+def load_only_result(folder: Path) -> np.ndarray:
+    (path,) = folder.iterdir()
+    return np.load(path)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["scale.taper x.npy y.npy", "scale.taper --threads 2 y=y.npy x.npy", "scale.pt2 x.npy y.npy"],
+)
+def test_run_writes_and_summarises_results(run, tmp_path, arguments):
+    printed = run(f"run {arguments} -o {tmp_path}")
+    np.testing.assert_array_equal(load_only_result(tmp_path), X * Y - Y, strict=True)
+    assert re.search(r"float32\[2, 3\] +-0.5 +0.75 +2 +-0.5 0 0.5 1 \.\.\.", printed)
+
+
+def test_lowered_text_compiles(run, tmp_path):
+    assert "linalg.generic" in run("lower scale.pt2 --to linalg")
+    assert not run("lower scale.pt2 --to core -o lowered.mlir")
+    assert "input  x: float32[2, 3]" in run("compile lowered.mlir")
+    run(f"run lowered.taper x.npy y.npy -o {tmp_path}")
+    np.testing.assert_array_equal(load_only_result(tmp_path), X * Y - Y, strict=True)
+
+
+def test_run_takes_scalars_and_keeps_names_in_the_folder(run, tmp_path):
+    Path("scalars.mlir").write_text("""
+func.func @main(%a: i64, %b: f64, %c: i1)
+    -> (i64 {taper.name = "../a"}, f64 {taper.name = "[/]a"}, i1 {taper.name = "c"}) {
+  return %a, %b, %c : i64, f64, i1
+}""")
+    run(f"run scalars.mlir -3 0.25 true -o {tmp_path}")
+    written = {path.name: np.load(path).item() for path in tmp_path.iterdir()}
+    assert written == {"___a.npy": -3, "___a_.npy": 0.25, "c.npy": True}
+    assert "cannot read '1.5' as input0: int" in run("run scalars.mlir 1.5 1 true", status=1)
+    assert "give an input for input0: int" in run("bench scalars.mlir", status=1)
+
+
+def test_run_reads_bfloat16_and_shows_a_mutated_input(run, tmp_path):
+    def double(x):
+        x.add_(x)
+
+    taper.compile(double, (torch.ones(3, dtype=torch.bfloat16),)).save("double.taper")
+    np.save("half.npy", Y.astype(ml_dtypes.bfloat16))
+    run(f"run double.taper half.npy -o {tmp_path}")
+    assert np.load(tmp_path / "x.npy").view(ml_dtypes.bfloat16).tolist() == [1, 1, 1]
+
+
+def test_bench_makes_up_missing_inputs(run):
+    printed = run("bench scale.taper y=y.npy --runs 7 --threads 1")
+    assert re.search(r"median +\S+ ms\n.*\n.*\nruns +7\nthreads +1\n", printed)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run scale.taper x.npy", "missing input for y: float32[3]"),
+        ("run scale.taper x.npy y.npy y.npy", "too many inputs: got 3"),
+        ("run scale.taper y.npy x.npy", "'x': expected float32[2, 3], but got float32[3]"),
+        ("run scale.taper z=x.npy", "there is no input 'z'"),
+        ("run scale.taper x=x.npy x=x.npy", "input 'x' is given twice"),
+        ("run scale.taper absent.npy y.npy", "No such file or directory"),
+        ("run scale.taper scale.pt2 y.npy", "cannot read 'scale.pt2' as a .npy file for 'x'"),
+        ("run scale.taper objects.npy y.npy", "cannot read 'objects.npy'"),
+        ("run x.npy", "the file is not a Taper program"),
+        ("compile absent.pt2", "absent.pt2"),
+        ("compile scale.pt2 -o scale.pt2", "is the source"),
+        ("lower scale.pt2 --to nowhere", "nowhere"),
+    ],
+)
+def test_reports_errors_in_a_line(run, command, message):
+    assert message in run(command, status=1)
+
+
+def test_wrong_usage_exits_with_2():
+    command = [sys.executable, "-m", "taper", "run", "a.taper", "--fast"]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 2
+    assert "unrecognized arguments: --fast" in finished.stderr
