@@ -1,236 +1,38 @@
 """Seeded random graphs. Fusion, layout and memory planning go wrong between ops, not in them."""
 
-import numpy as np
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
-from tests.core.graph import PAD_MODES, Graph, Size, Window, shape_of
-from tests.core.paths import check
+import taper
+from tests.core.paths import check, parse
+from tests.core.random_graph import RandomGraph
 
-SEEDS = range(120)
-MOST_ELEMENTS = 6000
-BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": np.maximum}
-
-
-class RandomGraph:
-    """Grows a graph of f32 tensors, one step at a time, from any earlier value.
-
-    A step gives None if it does not suit its operand. Values stay small, and every step is
-    continuous in them, so rounding cannot grow into a visible difference.
-    """
-
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
-        self.graph = Graph(dynamic=seed % 2 == 1)
-        shape = [self.pick([1, 2, 3]), self.pick([1, 3, 4, 8, 16, 18])]
-        shape += [self.pick([1, 2, 5, 8, 9, 17]) for _ in range(self.pick([0, 1, 2, 2]))]
-        self.values = [self.fresh([self.size(n) for n in shape], weight=False)]
-
-    def pick(self, choices):
-        return choices[self.rng.integers(len(choices))]
-
-    def chance(self, probability=0.5):
-        return self.rng.random() < probability
-
-    def axes(self, x):
-        return [axis for axis in range(len(x.sizes)) if self.chance(0.4)]
-
-    def size(self, value):
-        return self.graph.size(value) if self.chance() else Size(value)
-
-    def fresh(self, sizes, weight=True):
-        values = self.rng.integers(-4, 5, shape_of(sizes)) / 4
-        if weight and not any(size.name for size in sizes) and self.chance():
-            return self.graph.weight(values, "f32")
-        order = self.rng.permutation(len(sizes)).tolist() if self.chance(0.2) else None
-        return self.graph.input(values, "f32", sizes, order)
-
-    def partner(self, x):
-        """An earlier value of the same sizes, or a new one that is broadcast to them."""
-        if self.chance():
-            return self.pick([y for y in self.values if y.sizes == x.sizes] or [x])
-        axes = [axis for axis in range(len(x.sizes)) if self.chance(0.6)]
-        sizes = [x.sizes[axis] if self.chance(0.8) else Size(1) for axis in axes]
-        return self.graph.broadcast(self.fresh(sizes), axes, x.sizes)
-
-    def window(self, x):
-        spatial = shape_of(x.sizes[2:])
-        extents = [self.pick([1, 2, 3, 3])] * len(spatial)
-        plain = self.chance()
-        strides, dilations = (
-            [1 if plain else self.pick([1, 2]) for _ in spatial] for _ in range(2)
-        )
-        low = [extent // 2 if plain else self.pick(range(extent)) for extent in extents]
-        high = [
-            max(extent // 2, (extent - 1) * dilation + 1 - size - before)
-            for extent, dilation, size, before in zip(extents, dilations, spatial, low, strict=True)
-        ]
-        return extents, Window(strides, dilations, low, high)
-
-    def step_unary(self, x):
-        op, reference = self.pick([("neg", np.negative), ("abs", np.abs), ("tanh", np.tanh)])
-        return self.graph.apply(op, reference(x.wide), x)
-
-    def step_binary(self, x):
-        op = self.pick(list(BINARY))
-        x, y = (x, self.partner(x))[:: self.pick([1, -1])]
-        return self.graph.apply(op, BINARY[op](x.wide, y.wide), x, y)
-
-    def step_mask(self, x):
-        if not x.sizes:
-            return None
-        axis = self.pick(range(len(x.sizes)))
-        position = self.graph.broadcast(self.graph.iota(x.sizes[axis]), [axis], x.sizes)
-        limit = self.graph.full(self.pick(range(4)), "si64", x.sizes)
-        mask = self.graph.apply("le", position.value <= limit.value, position, limit)
-        return self.graph.select(mask, x, self.partner(x))
-
-    def step_widen(self, x):
-        wide = self.graph.cast(x, "f64")
-        return self.graph.cast(self.graph.apply("add", wide.value * 2, wide, wide), "f32")
-
-    def step_transpose(self, x):
-        return self.graph.transpose(x, self.rng.permutation(len(x.sizes)).tolist())
-
-    def step_reshape(self, x):
-        begin = self.pick(range(len(x.sizes) + 1))
-        end = min(begin + self.pick([1, 2, 2, 3]), len(x.sizes))
-        group = x.sizes[begin:end]
-        total = self.graph.product(group)
-        options = [[total], group[::-1]]
-        for factor in (1, 2, 3):
-            if total.value % factor == 0:
-                rest = self.graph.arith("floordivsi", total, factor)
-                options += [[rest, Size(factor)], [Size(factor), rest]]
-        return self.graph.reshape(x, x.sizes[:begin] + self.pick(options) + x.sizes[end:])
-
-    def step_broadcast(self, x):
-        at = self.pick(range(len(x.sizes) + 1))
-        axes = [axis + (axis >= at) for axis in range(len(x.sizes))]
-        size = self.size(self.pick([2, 9]))
-        return self.graph.broadcast(x, axes, [*x.sizes[:at], size, *x.sizes[at:]])
-
-    def step_slice(self, x):
-        starts, steps, sizes = [Size(0)] * len(x.sizes), [1] * len(x.sizes), list(x.sizes)
-        for axis in self.axes(x):
-            starts[axis] = self.size(self.pick(range((sizes[axis].value + 1) // 2)))
-            steps[axis] = self.pick([1, 1, 2, 3])
-            left = self.graph.arith("subi", sizes[axis], starts[axis])
-            if left.value > 1 and self.chance():
-                left = self.graph.arith("subi", left, 1)
-            rounded_up = self.graph.arith("addi", left, steps[axis] - 1)
-            sizes[axis] = self.graph.arith("floordivsi", rounded_up, steps[axis])
-        return self.graph.slice(x, starts, steps, sizes)
-
-    def step_reverse(self, x):
-        return self.graph.reverse(x, self.axes(x))
-
-    def step_pad(self, x):
-        if not x.sizes:
-            return None
-        low, high = [0] * len(x.sizes), [0] * len(x.sizes)
-        for axis in self.axes(x):
-            choices = range(min(x.sizes[axis].value, 4))
-            low[axis], high[axis] = self.size(self.pick(choices)), self.pick(choices)
-        fill = self.pick(list(PAD_MODES)) if self.chance() else self.fresh([])
-        return self.graph.pad(x, low, high, fill)
-
-    def step_concat(self, x):
-        if not x.sizes:
-            return None
-        axis = self.pick(range(len(x.sizes)))
-        sizes = [*x.sizes[:axis], self.size(self.pick([1, 5, 8])), *x.sizes[axis + 1 :]]
-        parts = [x, self.partner(x), self.fresh(sizes)]
-        order = self.rng.permutation(self.pick([2, 3]))
-        return self.graph.concat([parts[index] for index in order], axis)
-
-    def step_look_up(self, x):
-        axes = self.axes(x)
-        if not axes:
-            return None
-        sizes = [self.size(self.pick([1, 3, 10])) for _ in range(self.pick([0, 1, 1, 2]))]
-        indices = [
-            self.graph.input(self.rng.integers(-1, n + 1, shape_of(sizes)), "si64", sizes)
-            for n in (x.sizes[axis].value for axis in axes)
-        ]
-        position = self.pick(range(len(x.sizes) - len(axes) + 1))
-        found = self.graph.gather(x, indices, axes, position)
-        if self.chance(0.7):
-            return found
-        combiner = self.pick(["", "sum", "max"])
-        return self.graph.scatter(x, self.partner(found), indices, axes, position, combiner)
-
-    def step_reduce(self, x):
-        axes = self.axes(x)
-        if not axes:
-            return None
-        combiner = self.pick(["sum", "sum", "max", "min"])
-        if self.chance(0.2):
-            return self.graph.scan(combiner, x, axes[0])
-        total = self.graph.reduce(combiner, x, axes)
-        if self.chance(0.3):
-            return total
-        kept = [axis for axis in range(len(x.sizes)) if axis not in axes]
-        spread = self.graph.broadcast(total, kept, x.sizes)
-        return self.graph.apply("sub", x.wide - spread.wide, x, spread)
-
-    def step_matmul(self, x):
-        if len(x.sizes) < 2:
-            return None
-        *batch, rows, depth = x.sizes
-        axes = list(range(len(x.sizes)))
-        if self.chance(0.3):
-            turned = self.graph.transpose(self.partner(x), [*axes[:-2], axes[-1], axes[-2]])
-            return self.graph.matmul(x, turned)
-        size = self.size(self.pick([1, 7, 16, 35]))
-        on_left = self.chance(0.3)
-        matrix = [size, rows] if on_left else [depth, size]
-        if self.chance():
-            other = self.graph.broadcast(self.fresh(matrix), axes[-2:], batch + matrix)
-        else:
-            other = self.fresh(batch + matrix)
-        return self.graph.matmul(other, x) if on_left else self.graph.matmul(x, other)
-
-    def step_convolution(self, x):
-        if not 3 <= len(x.sizes) <= 5 or x.sizes[1].value > 40:
-            return None
-        channels = x.sizes[1].value
-        x = self.graph.refine(x, [x.sizes[0], channels, *x.sizes[2:]])
-        groups = self.pick([1, 1, channels, 2 - channels % 2])
-        features = groups * self.pick([1, 1, 2] if groups > 2 else [1, 5, 8, 16, 19])
-        extents, window = self.window(x)
-        taps = self.fresh([Size(n) for n in (features, channels // groups, *extents)])
-        return self.graph.convolution(x, taps, window, groups)
-
-    def step_pool(self, x):
-        if not 3 <= len(x.sizes) <= 5:
-            return None
-        return self.graph.window_reduce(self.pick(["sum", "max", "min"]), x, *self.window(x))
-
-    def grow(self, count):
-        steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
-        steps += [self.step_binary] * 3 + [self.step_matmul, self.step_convolution]
-        while len(self.values) <= count:
-            x = self.values[-1] if self.chance(0.75) else self.pick(self.values)
-            y = self.pick(steps)(x)
-            if y is None or y.value.size > MOST_ELEMENTS or len(y.sizes) > 5:
-                continue
-            largest = np.abs(y.wide).max()
-            if not np.isfinite(largest):
-                continue
-            if largest > 4:
-                scale = self.graph.full(2.0 ** -min(np.ceil(np.log2(largest)), 12), "f32", y.sizes)
-                y = self.graph.apply("mul", y.wide * scale.wide, y, scale)
-            self.values.append(y)
-
-    def finish(self):
-        for x in [*(x for x in self.values[1:-1] if self.chance(0.2)), self.values[-1]]:
-            order = self.rng.permutation(len(x.sizes)).tolist() if self.chance(0.2) else None
-            self.graph.output(x, atol=1e-4, order=order)
-        return self.graph
+BUILD = Path(__file__).parents[2] / "build"
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+def run_tool(name, text, *options):
+    tool = shutil.which(name, path=BUILD / "bin") or name
+    command = [tool, *options]
+    return subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("seed", range(90))
 def test_random_graph(path, seed):
-    random = RandomGraph(seed)
-    random.grow(12)
-    check(random.finish(), path)
+    check(RandomGraph(seed).build(), path)
+
+
+@pytest.mark.parametrize("seed", range(90, 120))
+def test_folding_keeps_the_values(seed):
+    graph = RandomGraph(seed).build(20)
+    check(graph, "interpreter", run_tool("taper-opt", graph.text(), "--canonicalize"))
+
+
+@pytest.mark.parametrize("seed", range(120, 130))
+def test_the_export_survives_stock_fusion(seed):
+    graph = RandomGraph(seed).build()
+    text = str(taper.lower(parse(graph.text()), to="linalg"))
+    passes = ["--linalg-generalize-named-ops", "--linalg-fuse-elementwise-ops", "--canonicalize"]
+    check(graph, "linalg", run_tool("mlir-opt-22", text, *passes))
