@@ -116,7 +116,7 @@ def _compile(options: argparse.Namespace) -> None:
     program = taper.compile(options.source)
     program.save(output)
     seconds = time.perf_counter() - start
-    print(f"wrote {output} ({output.stat().st_size / 1e6:.2f} MB) in {seconds:.1f} s")
+    print(f"wrote {output} ({output.stat().st_size:,} bytes) in {seconds:.1f} s")
     for role, specs in (("input ", program.inputs), ("output", program.outputs)):
         for spec in specs:
             print(f"  {role} {spec}")
@@ -206,7 +206,8 @@ def _get_dtype(spec: TensorSpec) -> np.dtype[Any]:
         return np.dtype(spec.dtype)
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def _open_program(options: argparse.Namespace) -> Program:

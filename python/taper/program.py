@@ -95,6 +95,10 @@ class Program:
         """Writes code and weights to one file. A failure leaves any old file whole."""
         self._executable.save(_encode_path(path), self._structure.to_json().encode())
 
+    def __deepcopy__(self, memo: object) -> Program:
+        # Nothing in a program can change, so a model that holds one can share it with its copies.
+        return self
+
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
         return f"<taper.Program ({inputs}) -> ({outputs})>"

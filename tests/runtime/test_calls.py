@@ -1,5 +1,6 @@
 """Calling a program from Python: kinds of argument, layouts, mutation, errors and threads."""
 
+import copy
 import re
 import subprocess
 import sys
@@ -147,6 +148,11 @@ def test_tells_autograd_of_a_mutation():
     compile_accumulation()(total, torch.ones(3))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_can_be_part_of_what_is_copied():
+    x = torch.randn(2, 3)
+    assert torch.equal(copy.deepcopy([compile_doubling()])[0](x), x + x)
 
 
 def test_serves_several_threads():
