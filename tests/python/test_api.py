@@ -200,7 +200,7 @@ class TestBadInput:
             ("model.txt", b"", "expected .pt2, .mlir or .mlirbc"),
             ("model.onnx", b"", "does not read ONNX"),
             ("junk.pt2", b"junk", "holds no exported program"),
-            ("junk.mlir", b"\n\n  junk \xff", "junk.mlir:3:3"),
+            ("junk.mlir", b"\n\n  junk \xff", "junk.mlir:3:8"),
             ("cut.mlirbc", b"ML\xefR\x0d", "cut.mlirbc"),
             ("empty.mlir", b"", "function"),
         ],

@@ -15,6 +15,7 @@ _LIBRARIES = (
     os.path.dirname(os.path.dirname(__file__)) + os.sep,
     "torch/",
     "<eval_with_key>",
+    "<string>",
 )
 #: Dynamo names a module by an expression, such as `L['self']._modules['encoder'].layers[0]`.
 _ROOT = re.compile(r"^[LG]\['\w+'\]|^_empty_nn_module_stack.*")
