@@ -2,7 +2,7 @@ taper_library(TaperSession SOURCES
   Pipelines.cpp
   Registration.cpp
   Session.cpp
-  LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch
+  LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch TaperUpstream
 )
 
 taper_library(TaperCompile SOURCES

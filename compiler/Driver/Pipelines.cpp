@@ -1,9 +1,9 @@
 #include "compiler/Driver/Pipelines.h"
 
+#include "compiler/Codegen/Upstream/Upstream.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Ops/Passes.h"
 
-#include "mlir/IR/BuiltinTypes.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -46,29 +46,21 @@ void addTorchToLinalg(OpPassManager &passes) {
   addCoreToLinalg(passes);
 }
 
-Stage getStageOf(Type type) {
-  if (type.getDialect().getNamespace() == "torch")
-    return Stage::Torch;
-  auto tensor = dyn_cast<TensorType>(type);
-  if (tensor && tensor.getElementType().isInteger() &&
-      !tensor.getElementType().isSignlessInteger())
-    return Stage::Core;
-  return Stage::Linalg;
-}
-
 } // namespace
 
 Stage getStage(ModuleOp module) {
-  Stage stage = Stage::Linalg;
-  module.walk([&](Operation *op) {
-    StringRef dialect = op->getName().getDialectNamespace();
-    if (dialect == "torch" || dialect == "core")
-      stage = std::min(stage, dialect == "torch" ? Stage::Torch : Stage::Core);
-    if (auto function = dyn_cast<FunctionOpInterface>(op))
-      for (Type type : function.getArgumentTypes())
-        stage = std::min(stage, getStageOf(type));
+  auto isTorch = [](Type type) {
+    return type.getDialect().getNamespace() == "torch";
+  };
+  WalkResult search = module.walk([&](Operation *op) {
+    auto function = dyn_cast<FunctionOpInterface>(op);
+    bool found = function ? llvm::any_of(function.getArgumentTypes(), isTorch)
+                          : op->getName().getDialectNamespace() == "torch";
+    return found ? WalkResult::interrupt() : WalkResult::advance();
   });
-  return stage;
+  if (search.wasInterrupted())
+    return Stage::Torch;
+  return codegen::isLinalgModule(module) ? Stage::Linalg : Stage::Core;
 }
 
 LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep) {

@@ -11,7 +11,7 @@ namespace taper::driver {
 /// In the order that a program passes through them.
 enum class Stage : uint8_t { Torch, Core, Linalg };
 
-/// The earliest stage that any of the module's ops or types belongs to.
+/// Judged by its ops and types. One that could be core or Linalg is core.
 Stage getStage(mlir::ModuleOp module);
 
 /// Lowers a verified module that is not past `stage`. For `Stage::Torch` that

@@ -44,9 +44,6 @@ bool isSubtype(mlir::Type type, mlir::Type bound);
 /// Whether one tensor could have both types.
 bool areCompatible(BaseTensorType lhs, BaseTensorType rhs);
 
-/// The dtype for one of PyTorch's ScalarType codes, or null.
-mlir::Type getDtypeForCode(mlir::MLIRContext *context, int64_t code);
-
 } // namespace taper::torch
 
 #include "compiler/Torch/TorchDialect.h.inc"

@@ -4,12 +4,10 @@
 
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Compile.h"
-#include "compiler/Driver/Pipelines.h"
 #include "compiler/Ops/OpTable.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
-#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
@@ -62,6 +60,7 @@ Module readModule(const std::string &path) {
         sources, &module.workspace->session.getContext());
     return success(module.op.get() != nullptr);
   });
+  module.stage = driver::getStage(*module.op);
   return module;
 }
 
@@ -99,7 +98,7 @@ void writeModule(const Module &module, const std::string &path, bool bytecode) {
 
 Module lowerModule(const Module &module, Stage stage,
                    const std::vector<std::string> &keep) {
-  Module lowered{module.workspace};
+  Module lowered{module.workspace, nullptr, stage};
   module.workspace->run([&] {
     lowered.op = module.op.get().clone();
     return driver::lowerTo(*lowered.op, stage, keep);
@@ -156,10 +155,7 @@ NB_MODULE(_compiler, scope) {
       .value("linalg", Stage::Linalg);
   nb::class_<Module>(scope, "Module")
       .def_static("read", readModule)
-      .def_prop_ro("stage",
-                   [](const Module &module) {
-                     return taper::driver::getStage(module.op.get());
-                   })
+      .def_ro("stage", &Module::stage)
       .def("text", printModule)
       .def("write", writeModule)
       .def("lower", lowerModule)

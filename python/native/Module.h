@@ -1,6 +1,7 @@
 // A module as Python holds it.
 #pragma once
 
+#include "compiler/Driver/Pipelines.h"
 #include "compiler/Driver/Session.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -30,6 +31,7 @@ struct Workspace {
 struct Module {
   std::shared_ptr<Workspace> workspace;
   mlir::OwningOpRef<mlir::ModuleOp> op;
+  driver::Stage stage = driver::Stage::Torch;
 };
 
 void bindFunctionBuilder(nanobind::module_ &scope);

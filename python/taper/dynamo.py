@@ -42,8 +42,9 @@ def backend(
     check_threads(threads)
     frozen = _freeze(graph, example_inputs) if freeze else set()
     compiler = aot_autograd(
-        fw_compiler=partial(_compile, frozen=frozen, threads=threads),
-        bw_compiler=partial(_compile, frozen=(), threads=threads),
+        inference_compiler=partial(_compile, frozen=frozen, threads=threads),
+        # A forward graph hands weights to its backward graph, and both must see the same values.
+        fw_compiler=partial(_compile, frozen=(), threads=threads),
         keep_inference_input_mutations=True,
     )
     return compiler(graph, example_inputs)

@@ -37,6 +37,13 @@ class TestSources:
     def test_function(self, function, x):
         torch.testing.assert_close(taper.compile(function, (x,))(x), x.sin())
 
+    @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+    def test_transformer_layer_in_any_mode(self, mode):
+        model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+        with mode():
+            x = torch.randn(2, 3, 8)
+            torch.testing.assert_close(taper.compile(model, (x,))(x), model(x))
+
     def test_numpy_examples(self, model, x):
         actual = taper.compile(model, [x.numpy()])(x.numpy())
         assert isinstance(actual, np.ndarray)
@@ -144,6 +151,12 @@ class TestLowering:
         assert "torch.aten.lerp.Tensor" in str(taper.lower(f, (x,), to="torch", keep=keep))
         assert 'core.composite "aten.lerp' in str(taper.lower(f, (x,), to="core", keep=keep))
 
+    @pytest.mark.parametrize("stage", ["torch", "core", "linalg"])
+    def test_function_without_operators(self, stage, x):
+        module = taper.lower(lambda x: x, (x,), to=stage)
+        assert module.stage == stage
+        torch.testing.assert_close(taper.compile(module)(x), x)
+
     def test_text_with_locations_and_without_weights(self, model, x, tmp_path):
         text = taper.lower(model, (x,), to="core").text(weights=False, locations=True)
         assert "test_api.py" in text and "aten.linear" in text and '"0x' not in text
@@ -210,6 +223,21 @@ class TestBadInput:
             (tmp_path / name).write_bytes(content)
         with pytest.raises(taper.Error, match=message):
             taper.compile(tmp_path / name)
+
+    @pytest.mark.parametrize("resources", ["", 'w: "0x040000000000803F"'])
+    def test_weight_without_all_its_data(self, resources, tmp_path):
+        (path := tmp_path / "model.mlir").write_text(
+            """func.func @main() -> !torch.vtensor<[99],f32> {
+              %0 = torch.vtensor.literal(dense_resource<w> : tensor<99xf32>)
+                  : !torch.vtensor<[99],f32>
+              return %0 : !torch.vtensor<[99],f32>
+            }
+            {-# dialect_resources: {builtin: {RESOURCES}} #-}""".replace("RESOURCES", resources)
+        )
+        with pytest.raises(taper.Error, match="weight"):
+            taper.compile(path)
+        with pytest.raises(taper.Error, match="weight"):
+            taper.lower(path, to="core").interpret()
 
     def test_module(self, tmp_path):
         module = taper.lower(CASES / "where.mlir", to="core")

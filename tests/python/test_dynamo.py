@@ -180,6 +180,35 @@ def test_frozen_weights_take_no_gradient():
         torch.testing.assert_close(run(x), result)
 
 
+def test_frozen_weights_pass_gradients_to_an_input():
+    model, x = nn.Linear(3, 2), torch.randn(4, 3, requires_grad=True)
+    with torch.enable_grad():
+        compiled(model, freeze=True)(x).sum().backward()
+    torch.testing.assert_close(x.grad, model.weight.sum(0).expand(4, 3))
+    assert model.weight.grad is None
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_transformer_layer_in_inference_mode(freeze):
+    model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    with torch.inference_mode():
+        x = torch.randn(2, 3, 8)
+        torch.testing.assert_close(compiled(model, freeze=freeze)(x), model(x))
+
+
+def test_two_inputs_that_are_one_tensor():
+    def f(a, b):
+        a.add_(1)
+        return b * 2
+
+    x = torch.randn(3)
+    check(f, x, x)
+
+
+def test_as_strided_on_a_view():
+    check(lambda x: (x.t() * 2)[1:].as_strided((2, 2), (1, 3)) + 1, torch.randn(3, 4))
+
+
 def test_missing_operator_is_reported_with_its_module_and_line():
     class Exponential(nn.Module):
         def forward(self, x):

@@ -122,6 +122,15 @@ class TestOneTrace:
         check(f, torch.randn(3, 4))
 
 
+def test_as_strided_beyond_its_tensor():
+    def f(x, n):
+        return x.as_strided((2,), (n,))
+
+    module = check(f, torch.randn(4), 3, dynamic_shapes=(None, Dim.DYNAMIC))
+    with pytest.raises(taper.Error):
+        interpret(module, torch.randn(4), 4)
+
+
 def write_through_view(x):
     y = x * 2
     y[0].add_(1)

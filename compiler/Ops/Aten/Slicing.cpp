@@ -205,6 +205,30 @@ static Tensor unfold(Tensor x, int64_t dim, Size length, int64_t step) {
                   axis + 1, x.rank());
 }
 
+/// A value's memory is row-major and starts at its first element. The importer
+/// restates a call on any other layout.
+static Tensor asStrided(Tensor x, Shape sizes, Shape strides,
+                        std::optional<Size> offset) {
+  require(sizes.size() == strides.size(),
+          "the sizes {0} and the strides {1} must be equally many", sizes,
+          strides);
+  Size first = offset.value_or(0), last = first;
+  require(first >= 0, "the offset {0} must not be negative", first);
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    require(sizes[axis] >= 0 && strides[axis] >= 0,
+            "the sizes {0} and the strides {1} must not be negative", sizes,
+            strides);
+    last += (sizes[axis] - 1) * strides[axis];
+  }
+  Size count = product(x.shape());
+  require(product(sizes) == 0 || last < count,
+          "the view reaches element {0} of a tensor that has {1}", last, count);
+  Tensor index = full(sizes, first, DType::Int64);
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    index = index + iota(sizes, axis) * strides[axis];
+  return take(reshape(x, {count}), 0, index);
+}
+
 static Tensor diagonal(Tensor x, Size offset, int64_t rowDim,
                        int64_t columnDim) {
   Size top = max(-offset, 0), left = max(offset, 0);
@@ -260,6 +284,7 @@ void addSlicing(OpTable &ops) {
 
   ops.define("aten.roll", roll);
   ops.define("aten.unfold", unfold);
+  ops.define("aten.as_strided", asStrided);
   ops.define("aten.diagonal", diagonal);
   ops.define("aten.tril", triangle<false>);
   ops.define("aten.triu", triangle<true>);

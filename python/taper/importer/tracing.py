@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from traceback import StackSummary
@@ -18,6 +19,9 @@ from torch.utils import _pytree as pytree
 from taper.errors import Error, UnsupportedError
 from taper.importer.origins import is_users
 from taper.importer.types import storage_of
+
+#: A trace patches PyTorch for the whole process.
+_TRACING = threading.RLock()
 
 
 class _Function(torch.nn.Module):
@@ -53,7 +57,7 @@ def export(
     module = _as_module(source)
     try:
         # By itself, export records only the frames of methods named `forward`.
-        with mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame):
+        with _TRACING, mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame):
             return torch.export.export(module, tuple(args), kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         symbolic = torch.fx.experimental.symbolic_shapes
