@@ -150,6 +150,10 @@ Tensor guard(const Tensor &x, const Tensor &valid, std::string_view message,
   return guardWith(x, valid, message, {Detail(values)...});
 }
 
+/// The length of the list that a definition returns. Lists have a static length,
+/// so a symbolic `count` is required to be what the program unpacks.
+int64_t specializeLength(const Size &count);
+
 struct CompositeParameter {
   std::string name;
   std::variant<bool, int64_t, double, std::string, Ints> value;

@@ -257,6 +257,18 @@ void check(const Scalar &condition, std::string_view message, Details details) {
   emitter.emitAssert(condition.toBool(), text, values);
 }
 
+int64_t specializeLength(const Size &count) {
+  constexpr int64_t limit = 1 << 16;
+  std::optional<int64_t> length =
+      count.isConstant() ? count.constant() : Emitter::get().unpackedLength;
+  if (!length || *length > limit)
+    unsupported("a number of results that is huge or known only at run time");
+  require(count == *length,
+          "these sizes give {0} results, but the program was compiled for {1}",
+          count, *length);
+  return *length;
+}
+
 //===-- Composites and recipes --------------------------------------------===//
 
 Tensors Emitter::createComposite(StringRef name, const Tensors &inputs,

@@ -84,6 +84,8 @@ public:
                           mlir::DictionaryAttr parameters,
                           llvm::function_ref<Tensors()> body);
 
+  /// How many members the program unpacks from the current operator's result.
+  std::optional<int64_t> unpackedLength;
   /// How many recorded calls are running.
   int recordingDepth = 0;
   /// A run-time check was made that no recipe repeats.

@@ -228,6 +228,10 @@ void FunctionLowering::lowerAten(torch::AtenOp op,
   Operands operands;
   for (Value operand : op->getOperands())
     operands.push_back(read(operand));
+  emitter.unpackedLength.reset();
+  for (Operation *user : op->getUsers())
+    if (isa<torch::ListUnpackOp>(user))
+      emitter.unpackedLength = user->getNumResults();
   Operands results = isNamed(schema, keep) && !schema.returns.empty()
                          ? runWhole(definition, operands)
                          : definition.run(operands);

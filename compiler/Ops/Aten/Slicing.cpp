@@ -57,14 +57,6 @@ static Tensor narrow(Tensor x, int64_t dim, Size start, Size length) {
 
 //===-- Splitting ---------------------------------------------------------===//
 
-/// Lists have a static length, which this bounds.
-static int64_t countParts(const Size &count) {
-  constexpr int64_t limit = 1 << 16;
-  if (count.constant().value_or(limit) >= limit)
-    unsupported("a number of parts that is huge or known only at run time");
-  return *count.constant();
-}
-
 static Tensors splitWithSizes(Tensor x, Shape lengths, int64_t dim) {
   Size total;
   for (const Size &length : lengths) {
@@ -84,10 +76,12 @@ static Tensors splitWithSizes(Tensor x, Shape lengths, int64_t dim) {
 }
 
 /// `count` parts of `length`, but for the last, which takes the rest.
-static Tensors splitEvenly(const Tensor &x, int64_t dim, int64_t count,
+static Tensors splitEvenly(const Tensor &x, int64_t dim, const Size &count,
                            const Size &length) {
-  Shape lengths(count, length);
-  lengths.back() = x.size(dim) - length * (count - 1);
+  Shape lengths;
+  for (int64_t i = specializeLength(count); i > 1; --i)
+    lengths.push_back(length);
+  lengths.push_back(x.size(dim) - length * lengths.size());
   return splitWithSizes(x, lengths, dim);
 }
 
@@ -97,20 +91,16 @@ static Tensors split(Tensor x, Size length, int64_t dim) {
           "cannot split a size of {0} into parts of {1}", extent, length);
   Size count = mod(extent, length).equals(0) ? floorDiv(extent, length)
                                              : ceilDiv(extent, length);
-  return splitEvenly(x, dim, countParts(max(count, 1)), length);
+  return splitEvenly(x, dim, max(count, 1), length);
 }
 
 static Tensors chunk(Tensor x, int64_t count, int64_t dim) {
   require(count > 0, "the number of chunks must be positive, but is {0}",
           count);
   Size extent = x.size(dim), length = ceilDiv(extent, count);
-  if (extent.isConstant() && !extent.equals(0))
-    return split(x, length, dim);
-  require(extent == 0 || length * (count - 1) < extent,
-          "a size of {0} gives fewer than the {1} chunks that the program was "
-          "compiled for",
-          extent, count);
-  return splitEvenly(x, dim, countParts(count), length);
+  // Chunks are as long as the first, so there may be fewer than asked for.
+  Size parts = select(extent == 0, count, ceilDiv(extent, max(length, 1)));
+  return splitEvenly(x, dim, parts, length);
 }
 
 static Tensors splitIntoSections(Tensor x, int64_t count, int64_t dim) {
@@ -118,7 +108,7 @@ static Tensors splitIntoSections(Tensor x, int64_t count, int64_t dim) {
           count);
   Tensors parts;
   Size start;
-  for (int64_t i = 0; i < countParts(count); ++i) {
+  for (int64_t i = 0, end = specializeLength(count); i < end; ++i) {
     Size length = ceilDiv(x.size(dim) - i, count);
     parts.push_back(slice(x, x.axis(dim), start, length));
     start += length;
@@ -137,7 +127,7 @@ static Tensors splitAtIndices(Tensor x, Shape indices, int64_t dim) {
 
 static Tensors unbind(Tensor x, int64_t dim) {
   Tensors parts;
-  for (int64_t i = 0; i < countParts(x.size(dim)); ++i)
+  for (int64_t i = 0, end = specializeLength(x.size(dim)); i < end; ++i)
     parts.push_back(selectIndex(x, dim, i));
   return parts;
 }
