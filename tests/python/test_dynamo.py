@@ -196,6 +196,36 @@ def test_transformer_layer_in_inference_mode(freeze):
         torch.testing.assert_close(compiled(model, freeze=freeze)(x), model(x))
 
 
+PADDING = torch.tensor([[False, False, True], [False, True, True]])
+CAUSAL = torch.ones(3, 3, dtype=torch.bool).triu(1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "masks"),
+    [
+        ({"norm_first": True}, {"src_key_padding_mask": PADDING}),
+        ({"activation": "gelu"}, {"src_mask": CAUSAL, "src_key_padding_mask": PADDING}),
+    ],
+)
+def test_fused_encoder_layer_with_masks(settings, masks):
+    model = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **settings).eval()
+    for parameter in model.parameters():
+        parameter.normal_(std=0.5)
+    check(lambda x: model(x, **masks), torch.randn(2, 3, 8))
+
+
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize(("mask", "mask_type"), [(None, None), (CAUSAL, 0), (PADDING, 1)])
+def test_fused_attention(mask, mask_type, average):
+    weights = [torch.randn(shape) / 2 for shape in ((24, 8), 24, (8, 8), 8)]
+
+    def f(*qkv):
+        options = mask, True, average, mask_type
+        return torch._native_multi_head_attention(*qkv, 8, 2, *weights, *options)
+
+    check(f, *torch.randn(3, 2, 3, 8))
+
+
 def test_two_inputs_that_are_one_tensor():
     def f(a, b):
         a.add_(1)
