@@ -20,8 +20,11 @@ def inference():
         yield
 
 
-def compiled(function, *, dynamic=None, **options):
-    return torch.compile(function, backend=dynamo.backend, dynamic=dynamic, options=options)
+def compiled(function, *, dynamic=None, fullgraph=True, **options):
+    """With `fullgraph`, Dynamo cannot pass a test by running it eagerly."""
+    return torch.compile(
+        function, backend=dynamo.backend, dynamic=dynamic, fullgraph=fullgraph, options=options
+    )
 
 
 def check(function, *inputs, **options):
@@ -30,6 +33,16 @@ def check(function, *inputs, **options):
     actual, expected = compiled(function, **options)(*inputs), function(*copies)
     torch.testing.assert_close((actual, inputs), (expected, copies), check_stride=True)
     return actual
+
+
+class Doubling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return torch.linalg.matrix_exp(gradient.expand(2, 2))[0]
 
 
 def network():
@@ -131,7 +144,7 @@ class TestLayout:
             torch._dynamo.graph_break()
             return y.t().view(-1) * 2
 
-        check(f, torch.randn(3, 4), dynamic=dynamic)
+        check(f, torch.randn(3, 4), dynamic=dynamic, fullgraph=False)
 
     def test_inputs_with_gaps(self, dynamic):
         x, y = torch.randn(6, 8)[1::2, 2:6], torch.randn(4).expand(3, 4)
@@ -157,6 +170,25 @@ def test_sizes_and_numbers_that_change(freeze):
     for rows, count, scale in (2, 3, 0.5), (3, 2, 1.5), (5, 4, -2.0), (1, 4, 3.0):
         x = torch.randn(rows, 4)
         torch.testing.assert_close(run(x, count, scale), f(x, count, scale))
+
+
+def test_view_whose_size_is_computed_in_floats():
+    def f(x):
+        y = x / x.shape[0] ** 0.5
+        return y[: int(x.shape[0] * 0.7)], y * (x.shape[0] > 7), x.shape[0] / 4
+
+    run = compiled(f, dynamic=True)
+    for x in torch.randn(6), torch.randn(9):
+        torch.testing.assert_close(run(x), f(x))
+
+
+def test_backward_graph_is_compiled_only_when_needed():
+    x = torch.randn(2, requires_grad=True)
+    with torch.enable_grad():
+        result = compiled(lambda x: Doubling.apply(x))(x)
+        torch.testing.assert_close(result, x * 2)
+        with pytest.raises(taper.UnsupportedError, match="linalg_matrix_exp"):
+            result.sum().backward()
 
 
 def test_gradients():

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import sympy
 import torch
@@ -100,7 +100,9 @@ class GraphImporter:
             origin = origin_of(node)
             self.emitter.builder.set_location(*origin)
             with _reporting(origin):
-                self._values[node] = self._call(node)
+                value = self._values[node] = self._call(node)
+            if isinstance(traced := node.meta.get("val"), torch.SymInt) and _is_scalar(value):
+                self.symbols.values.setdefault(traced.node.expr, value)
         self.emitter.builder.set_location(*Origin())
 
     def add_result(self, value: Value, name: str = "", order: Sequence[int] | None = None) -> None:
@@ -273,5 +275,5 @@ def _choose_overload(op: OpOverload[..., Any], args: Sequence[object]) -> OpOver
     return chosen
 
 
-def _is_scalar(operand: object) -> bool:
+def _is_scalar(operand: object) -> TypeGuard[Value]:
     return isinstance(operand, Value) and operand.type in (INT, FLOAT, BOOL)

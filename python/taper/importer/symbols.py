@@ -32,6 +32,13 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "PythonMod": operator.mod,
     "Pow": operator.pow,
     "PowByNatural": operator.pow,
+    "FloatPow": operator.pow,
+    "IntTrueDiv": operator.truediv,
+    "FloatTrueDiv": operator.truediv,
+    "ToFloat": torch.sym_float,
+    "TruncToInt": math.trunc,
+    "FloorToInt": math.floor,
+    "CeilToInt": math.ceil,
     "Max": torch.sym_max,
     "Min": torch.sym_min,
     "Eq": operator.eq,
@@ -89,6 +96,8 @@ class Symbols:
     def evaluate(self, size: sympy.Expr) -> Value:
         if size.is_Integer:
             return self._emitter.value(int(size))
+        if size.is_Number:
+            return self._emitter.value(float(size))
         if size in self.values:
             return self.values[size]
         return self._apply(type(size).__name__, list(map(self.evaluate, size.args)), size)
