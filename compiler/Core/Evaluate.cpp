@@ -49,8 +49,11 @@ static void forEachIndex(Index shape, function_ref<void(Index)> visit) {
   Indices index(shape.size(), 0);
   for (int64_t left = ShapedType::getNumElements(shape); left > 0; --left) {
     visit(index);
-    for (size_t axis = shape.size(); axis-- && ++index[axis] == shape[axis];)
+    for (size_t axis : llvm::reverse(llvm::seq(shape.size()))) {
+      if (++index[axis] < shape[axis])
+        break;
       index[axis] = 0;
+    }
   }
 }
 

@@ -174,3 +174,41 @@ def test_a_weight_without_data_is_an_error(path):
     }"""
     with pytest.raises(taper.Error, match="weight"):
         run(text, path)
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        (
+            "%0 = tensor.expand_shape %x [[0, 1]] output_shape [%n, %n]"
+            " : tensor<?xf32> into tensor<?x?xf32>",
+            taper.UnsupportedError,
+            "one axis to two dynamic ones",
+        ),
+        (
+            "%e = tensor.empty(%n, %n) : tensor<?x?xf32>  %0 = math.exp %e : tensor<?x?xf32>",
+            taper.Error,
+            "math.exp works on tensors outside a Linalg op",
+        ),
+    ],
+)
+def test_linalg_that_upstream_cannot_lower(body, error, message):
+    text = f"""
+    func.func @main(%x: tensor<?xf32>, %n: index) -> tensor<?x?xf32> {{
+      {body}
+      return %0 : tensor<?x?xf32>
+    }}"""
+    with pytest.raises(error, match=message):
+        taper.compile(parse(text))
+
+
+def test_the_export_reports_branches():
+    text = """
+    func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+      cf.br ^next
+    ^next:
+      %0 = core.neg %x : tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }"""
+    with pytest.raises(taper.UnsupportedError, match="use scf"):
+        taper.lower(parse(text), to="linalg")
