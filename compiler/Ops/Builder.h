@@ -150,8 +150,8 @@ Tensor guard(const Tensor &x, const Tensor &valid, std::string_view message,
   return guardWith(x, valid, message, {Detail(values)...});
 }
 
-/// The length of the list that a definition returns. Lists have a static length,
-/// so a symbolic `count` is required to be what the program unpacks.
+/// The length of the list that a definition returns. Lists have a static
+/// length, so a symbolic `count` is required to be what the program unpacks.
 int64_t specializeLength(const Size &count);
 
 struct CompositeParameter {

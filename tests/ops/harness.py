@@ -24,7 +24,8 @@ from torch.utils import _pytree as pytree
 import taper
 
 NAN, INF = math.nan, math.inf
-PATHS = ("interpreter", "cpu", "linalg")
+#: "decomposed" interprets what `--torch-decompose-complex-ops` leaves.
+PATHS = ("interpreter", "decomposed", "cpu", "linalg")
 
 #: (rtol, atol). Half precision may differ by one rounding of the result.
 TOLERANCES = {
@@ -111,6 +112,8 @@ class _Wrapper(torch.nn.Module):
         return pytree.tree_leaves(self.function(*inputs))
 
 
+# A case's paths run one after another, so one trace serves them all.
+@lru_cache(maxsize=1)
 def export(case: Case, mode: str) -> torch.export.ExportedProgram:
     shapes = None
     if mode == "dynamic":
@@ -119,20 +122,15 @@ def export(case: Case, mode: str) -> torch.export.ExportedProgram:
     return torch.export.export(_Wrapper(case.function), case.make_inputs(), dynamic_shapes=shapes)
 
 
-@lru_cache(maxsize=1)
-def _lower(case: Case, mode: str) -> taper.Module:
-    """A case's paths run one after another, so one trace serves them all."""
-    return taper.lower(export(case, mode), to="core")
-
-
-def build(module: taper.Module, path: str) -> Callable[..., Sequence[Any]]:
-    """A function from tensors to the flat results."""
-    if path == "interpreter":
-        return lambda *inputs: [
-            torch.from_numpy(each) for each in module.interpret(*(x.numpy() for x in inputs))
-        ]
-    program = taper.compile(taper.lower(module, to="linalg") if path == "linalg" else module)
-    return lambda *inputs: program.call_flat(inputs)
+def build(source: object, path: str) -> Callable[..., Sequence[Any]]:
+    """Makes a function from tensors to the flat results."""
+    if path in ("cpu", "linalg"):
+        program = taper.compile(taper.lower(source, to="linalg") if path == "linalg" else source)
+        return lambda *inputs: program.call_flat(inputs)
+    module = taper.lower(source, to="torch" if path == "decomposed" else "core")
+    return lambda *inputs: [
+        torch.from_numpy(each) for each in module.interpret(*(x.numpy() for x in inputs))
+    ]
 
 
 def assert_same(actual: Sequence[Any], expected: Sequence[Any]) -> None:
@@ -154,7 +152,7 @@ def assert_same(actual: Sequence[Any], expected: Sequence[Any]) -> None:
 
 
 def check(case: Case, mode: str, path: str) -> None:
-    run = build(_lower(case, mode), path)
+    run = build(export(case, mode), path)
     for other in (False, True) if mode == "dynamic" else (False,):
         expected = pytree.tree_leaves(case.function(*case.make_inputs(other)))
         assert_same(run(*case.make_inputs(other)), expected)

@@ -1,0 +1,42 @@
+"""Runs the programs of tests/cases/edge_cases.py, whose answers are easy to get wrong."""
+
+from functools import lru_cache
+
+import pytest
+import torch
+from torch.utils import _pytree as pytree
+
+import taper
+from tests.cases.edge_cases import CASES
+from tests.ops.harness import assert_same
+
+UNSUPPORTED = {"sort_puts_nan_above_infinity": "core has no sort, so aten.sort has no definition"}
+
+
+def make(name):
+    torch.manual_seed(0)
+    return CASES[name]()
+
+
+@lru_cache(maxsize=1)
+def lower(name):
+    return taper.lower(*make(name), to="core")
+
+
+def parameters():
+    for name in CASES:
+        marks = []
+        if name in UNSUPPORTED:
+            marks = [pytest.mark.xfail(raises=taper.UnsupportedError, reason=UNSUPPORTED[name])]
+        for path in ("cpu", "linalg"):
+            yield pytest.param(name, path, marks=marks)
+
+
+@pytest.mark.parametrize(("name", "path"), parameters())
+def test_edge_case(name, path):
+    module = lower(name)
+    program = taper.compile(taper.lower(module, to="linalg") if path == "linalg" else module)
+    function, eager_inputs = make(name)
+    _, inputs = make(name)
+    assert_same(pytree.tree_leaves(program(*inputs)), pytree.tree_leaves(function(*eager_inputs)))
+    assert_same(inputs, eager_inputs)
