@@ -41,11 +41,10 @@ def test_bad_data_raises(name, path):
 
 
 def test_index_into_an_empty_axis_raises():
-    shapes = ({0: Dim("rows", min=0)}, None)
-    indices = torch.tensor([0])
-    program = taper.compile(lambda x, i: x[i], (TABLE, indices), dynamic_shapes=shapes)
+    inputs = (TABLE[:0], torch.tensor([0]))
+    program = taper.compile(lambda x, i: F.embedding(i, x), inputs)
     with pytest.raises(taper.Error, match="index 0 is out of range for dim 0 of size 0"):
-        program(TABLE[:0], indices)
+        program(*inputs)
 
 
 @pytest.fixture(scope="module")

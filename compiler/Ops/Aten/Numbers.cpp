@@ -35,14 +35,16 @@ static std::pair<Scalar, Scalar> divmod(const Scalar &a, const Scalar &b) {
 static Scalar power(Scalar base, Scalar exponent) {
   constexpr int maxExponent = 63;
   auto count = exponent.specialize<double>();
-  if (base.isFloat() || exponent.isFloat() || count < 0 || count > maxExponent)
-    return base.isConstant() ? std::pow(base.specialize<double>(), count)
-           : count == 0.5    ? base.sqrt()
-           : count == -0.5   ? 1 / base.sqrt()
-           : count == -1     ? 1 / base
-           : count == 2      ? base.toFloat() * base
-                             : std::pow(base.specialize<double>(), count);
-  Scalar result = 1;
+  bool isWhole = !base.isFloat() && !exponent.isFloat() && count >= 0;
+  if (base.isConstant() && !isWhole)
+    return std::pow(base.specialize<double>(), count);
+  if (count < 0)
+    return 1 / power(base, -exponent.toFloat());
+  if (count == 0.5)
+    return base.sqrt();
+  if (count != std::trunc(count) || count > maxExponent)
+    unsupported("the exponent {0}", exponent);
+  Scalar result = isWhole ? Scalar(1) : Scalar(1.0);
   for (int i = 0; i < count; ++i)
     result = result * base;
   return result;
