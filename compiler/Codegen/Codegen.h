@@ -15,6 +15,9 @@ struct CpuTarget {
   std::string cpu;
   /// LLVM's spelling: "+avx2,+fma,-avx512f".
   std::string features;
+  /// The width of the kernels' vectors: 16, 32 or 64, or 0 for the processor's
+  /// own. LLVM runs any width anywhere, so tests can try each.
+  int vectorBytes = 0;
 
   static CpuTarget host();
 };

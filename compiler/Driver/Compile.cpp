@@ -91,8 +91,13 @@ static DiskCache::Key getProgramKey(ModuleOp module,
                             .printGenericOpForm()
                             .enableDebugInfo()
                             .assumeVerified());
-  return {getCompilerIdentity(), "program", target.triple, target.cpu,
-          target.features,       text};
+  return {getCompilerIdentity(),
+          "program",
+          target.triple,
+          target.cpu,
+          target.features,
+          std::to_string(target.vectorBytes),
+          text};
 }
 
 static FailureOr<runtime::ProgramCode>
@@ -114,8 +119,10 @@ generateCode(ModuleOp module, runtime::Signature signature,
 }
 
 static FailureOr<runtime::ProgramCode>
-findOrGenerateCode(ModuleOp module, runtime::Signature signature) {
-  const codegen::CpuTarget &target = getTarget();
+findOrGenerateCode(ModuleOp module, runtime::Signature signature,
+                   int vectorBytes) {
+  codegen::CpuTarget target = getTarget();
+  target.vectorBytes = vectorBytes;
   DiskCache disk(getCompilerIdentity().empty() ? ""
                                                : DiskCache::getDefaultFolder());
   DiskCache::Key key = getProgramKey(module, target);
@@ -130,8 +137,8 @@ findOrGenerateCode(ModuleOp module, runtime::Signature signature) {
   return code;
 }
 
-std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
-                                                       int threads) {
+std::shared_ptr<const runtime::Program>
+compileProgram(ModuleOp module, int threads, int vectorBytes) {
   FailureOr<runtime::Signature> signature = readSignature(module);
   if (failed(signature))
     return nullptr;
@@ -143,7 +150,7 @@ std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
       return nullptr;
 
   FailureOr<runtime::ProgramCode> code =
-      findOrGenerateCode(module, std::move(*signature));
+      findOrGenerateCode(module, std::move(*signature), vectorBytes);
   if (failed(code))
     return nullptr;
   auto program = runtime::Program::create(std::move(*code));

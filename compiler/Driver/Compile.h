@@ -19,7 +19,8 @@ namespace taper::driver {
 ///
 /// Consumes the function's body. On failure, reports diagnostics and returns
 /// null. `threads` prepare the weights; 0 asks for the default number.
-std::shared_ptr<const runtime::Program> compileProgram(mlir::ModuleOp module,
-                                                       int threads = 0);
+/// `vectorBytes` is as in `codegen::CpuTarget`.
+std::shared_ptr<const runtime::Program>
+compileProgram(mlir::ModuleOp module, int threads = 0, int vectorBytes = 0);
 
 } // namespace taper::driver

@@ -106,11 +106,11 @@ Module lowerModule(const Module &module, Stage stage,
   return lowered;
 }
 
-nb::capsule compileModule(const Module &module, int threads) {
+nb::capsule compileModule(const Module &module, int threads, int vectorBytes) {
   Module core = lowerModule(module, Stage::Core, {});
   ProgramPointer program;
   module.workspace->run([&] {
-    program = driver::compileProgram(*core.op, threads);
+    program = driver::compileProgram(*core.op, threads, vectorBytes);
     return success(program != nullptr);
   });
   return wrapProgram(std::move(program));
@@ -159,7 +159,8 @@ NB_MODULE(_compiler, scope) {
       .def("text", printModule)
       .def("write", writeModule)
       .def("lower", lowerModule)
-      .def("compile", compileModule)
+      .def("compile", compileModule, nb::arg("threads"),
+           nb::arg("vector_bytes") = 0)
       .def("interpret", interpretModule);
   scope.def("defined_operators",
             [] { return taper::ops::OpTable::get().getNames(); });

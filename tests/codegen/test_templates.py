@@ -31,6 +31,7 @@ def check(function, x, weight, frozen):
         (49, 1030, 131),  # tiles of two heights, and prefetching
         (601, 67, 24),  # several blocks, over panels packed ahead
         (300, 700, 70),
+        (7, 9001, 19),  # a depth that is summed in runs
     ],
 )
 @pytest.mark.parametrize("layout", ["rows", "columns", "transposed input"])
@@ -55,7 +56,7 @@ def test_one_product_serves_every_size():
         dynamic_shapes=({0: rows, 1: depth}, {0: columns, 1: depth}),
         threads=3,
     )
-    for m, k, n in [(1, 1, 1), (6, 8, 16), (7, 9, 17), (259, 35, 9), (530, 4, 100), (3, 900, 33)]:
+    for m, k, n in [(1, 1, 1), (6, 8, 16), (7, 9, 17), (259, 35, 9), (530, 4, 100), (3, 2051, 33)]:
         x, w = integers(m, k), integers(n, k)
         assert torch.equal(program(x, w), function(x, w)), (m, k, n)
 
@@ -66,6 +67,8 @@ def test_one_product_serves_every_size():
     [
         (3, 20, 7, {"stride": 2, "padding": 3}),  # the input keeps its own order
         (70, 90, 3, {"padding": 1}),
+        (1100, 5, 3, {"dilation": 2}),  # runs inside the loops over the window
+        (400, 5, 5, {"dilation": 2}),  # runs of several taps
         (24, 40, 3, {"padding": 2, "dilation": 2, "groups": 2}),
         (36, 36, 5, {"padding": 2, "groups": 36}),
         (12, 24, 3, {"stride": 2, "groups": 12}),
@@ -82,6 +85,37 @@ def test_long_sums_keep_their_small_terms(shape):
     x = torch.full(shape, 0.1)
     actual = taper.compile(lambda x: x.sum(0), (x,))(x)
     assert torch.equal(actual, x.double().sum(0).float())
+
+
+def test_long_products_keep_their_small_terms():
+    x = torch.rand(2**21, generator=torch.Generator().manual_seed(0))
+    actual = taper.compile(lambda x: x @ x, (x,))(x)
+    torch.testing.assert_close(actual, (x.double() @ x.double()).float(), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x, i: x[i][0], lambda x, i: (i // (i - 99))[:1]], ids=["index", "divisor"]
+)
+def test_a_bad_element_raises_even_if_it_is_sliced_away(function):
+    x = torch.arange(5.0)
+    program = taper.compile(function, (x, torch.tensor([1, 2])))
+    with pytest.raises(taper.Error, match=r"99|zero"):
+        program(x, torch.tensor([1, 99]))
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda x: F.pad(x, (1, 1), mode="reflect"), lambda x: x.reshape(14, 15).T.reshape(1, -1)],
+    ids=["reflect", "shuffle"],
+)
+def test_a_long_chain_of_views_compiles(view):
+    def function(x):
+        for _ in range(60):
+            x = view(x)
+        return x
+
+    x = torch.arange(210.0).unsqueeze(0)
+    assert torch.equal(taper.compile(function, (x,))(x), function(x))
 
 
 def test_a_long_chain_of_shared_values_compiles():

@@ -74,7 +74,10 @@ def load(text: str, path: str) -> Callable[[Sequence[object]], list[torch.Tensor
     module = parse(text)
     if path == "interpreter":
         return lambda arguments: interpret(module, list(map(as_tensor, arguments)))
-    program = taper.compile(taper.lower(module, to="linalg") if path == "linalg" else module)
+    if path.startswith("cpu-"):
+        program = taper.Program(module._native.compile(0, vector_bytes=int(path[4:])))
+    else:
+        program = taper.compile(taper.lower(module, to="linalg") if path == "linalg" else module)
     return lambda arguments: list(map(as_tensor, program.call_flat(arguments)))
 
 

@@ -24,6 +24,12 @@ def test_random_graph(path, seed):
     check(RandomGraph(seed).build(), path)
 
 
+@pytest.mark.parametrize("seed", range(130, 160))
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+def test_every_vector_width(vector_bytes, seed):
+    check(RandomGraph(seed).build(), f"cpu-{vector_bytes}")
+
+
 @pytest.mark.parametrize("seed", range(90, 120))
 def test_folding_keeps_the_values(seed):
     graph = RandomGraph(seed).build(20)

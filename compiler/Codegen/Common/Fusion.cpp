@@ -15,6 +15,14 @@ namespace taper::codegen {
 /// Bounds the size of a kernel, and the recursion that emits it.
 static constexpr unsigned kMaxFusedDepth = 96;
 
+/// What `op` adds to the depth. Some views use their index twice, so that its
+/// expression doubles with each of them.
+static unsigned depthOf(Operation *op) {
+  if (isa<core::PadOp>(op))
+    return kMaxFusedDepth / 3;
+  return isa<core::ReshapeOp>(op) ? kMaxFusedDepth / 8 : 1;
+}
+
 static bool isSource(Operation *op) {
   return isa<core::IotaOp, core::FromScalarOp>(op) ||
          (isa<core::ConstantOp>(op) && !isWeight(op));
@@ -43,6 +51,8 @@ struct Demand {
   llvm::SmallSetVector<unsigned, 4> readers;
   /// Some reader takes an element many times.
   bool isRepeated = false;
+  /// Some reader leaves elements out.
+  bool isPartial = false;
   /// Some reader is itself computed more than once.
   bool isUnderDuplicate = false;
   unsigned depth = 0;
@@ -107,8 +117,8 @@ void Fuser::growChain(Operation *anchor) {
   DenseMap<Value, Index> members = {{last, anyIndex(sizes.shapeOf(last))}};
   Chain chain{anchor, {}};
   size_t length = 0;
-  while (!fusion.stored.contains(last) &&
-         chain.epilogue.size() < kMaxFusedDepth) {
+  unsigned depth = 0;
+  while (!fusion.stored.contains(last) && depth < kMaxFusedDepth) {
     for (Operation *user : last.getUsers())
       if (!isa<core::DimOp>(user))
         waiting.insert(user);
@@ -124,6 +134,7 @@ void Fuser::growChain(Operation *anchor) {
     last = op->getResult(0);
     members[last] = std::move(*index);
     chain.epilogue.push_back(op);
+    depth += depthOf(op);
     if (waiting.empty()) {
       end = last;
       length = chain.epilogue.size();
@@ -151,6 +162,12 @@ bool Fuser::repeats(OpOperand &operand) const {
              estimate(product(sizes.shapeOf(operand.get())));
 }
 
+static bool skips(OpOperand &operand) {
+  return isa<core::SliceOp, core::GatherOp, core::WindowReduceOp>(
+             operand.getOwner()) &&
+         operand.getOperandNumber() == 0;
+}
+
 /// `x - mean` costs less to compute again than to store and load.
 bool Fuser::isCheapToRepeat(Operation *op, const Demand &demand) const {
   auto isFullSized = [](Value operand) {
@@ -170,9 +187,12 @@ void Fuser::decide(Operation *op) {
   Value end = chainEnds.lookup(op);
   bool computes = !isView(op) && !isSource(op);
   bool isShared = computes && demand.readers.size() > 1;
-  if (!end && (!isFusible(op) || (computes && demand.isRepeated) ||
-               (demand.depth > kMaxFusedDepth && !isSource(op)) ||
-               (isShared && !isCheapToRepeat(op, demand))))
+  // A guard checks every element, as PyTorch does, and not just those in use.
+  bool missesChecks = isa<core::GuardOp>(op) && demand.isPartial;
+  if (!end &&
+      (!isFusible(op) || missesChecks || (computes && demand.isRepeated) ||
+       (demand.depth > kMaxFusedDepth && !isSource(op)) ||
+       (isShared && !isCheapToRepeat(op, demand))))
     fusion.stored.insert(result);
 
   if (end || fusion.stored.contains(result)) {
@@ -193,8 +213,9 @@ void Fuser::decide(Operation *op) {
         passed.readers.insert(isPointwise(op) ? reader
                                               : reindexed(reader, operand));
     passed.isRepeated |= demand.isRepeated || repeats(operand);
+    passed.isPartial |= demand.isPartial || skips(operand);
     passed.isUnderDuplicate |= demand.isUnderDuplicate;
-    passed.depth = std::max(passed.depth, demand.depth + 1);
+    passed.depth = std::max(passed.depth, demand.depth + depthOf(op));
   }
 }
 

@@ -13,6 +13,9 @@ using namespace mlir;
 
 namespace taper::codegen {
 
+/// A sum of more terms than the first is broken into runs of the second.
+static constexpr int64_t kLongestUnbroken = 8192, kRun = 1024;
+
 namespace {
 
 /// Where a panel's elements are, to be read or to be prefetched.
@@ -21,6 +24,15 @@ struct Panel {
   Size offset;
   /// The distance between rows.
   Size stride;
+};
+
+/// How far the loops over `k` have come.
+struct Position {
+  Position enter(const Tiling::Loop &loop, const Size &k) const {
+    return {lhsOffset + k * loop.stride, panelRow * loop.trips + k};
+  }
+
+  Size lhsOffset, panelRow;
 };
 
 class ContractionKernel {
@@ -34,9 +46,12 @@ private:
   std::optional<Panel> findUnpacked(const Index &batch, const Size &panel);
   void emitItem(const Size &item);
   void emitTile(const Size &firstRow, int64_t height, const Size &tileInBlock);
-  Values sumOverDepth(size_t level, const Size &lhsOffset, const Size &panelRow,
-                      Values sums);
-  Values accumulate(const Size &lhsOffset, const Size &panelRow, Values sums);
+  Values zeroSums();
+  void sumInRuns(size_t level, const Position &outer);
+  Values sumOverDepth(size_t level, const Position &outer, const Size &first,
+                      const Size &count, Values sums);
+  Values accumulate(const Position &at, Values sums);
+  void spill(const Values &sums, bool adds);
   void prefetchFor(const Size &panelRow);
   void emitEpilogue(const Size &firstRow, const Size &height,
                     const Size &panel);
@@ -137,18 +152,17 @@ void ContractionKernel::prefetchFor(const Size &panelRow) {
   code.prefetch(next->base, next->offset + row * next->stride);
 }
 
-Values ContractionKernel::accumulate(const Size &lhsOffset,
-                                     const Size &panelRow, Values sums) {
+Values ContractionKernel::accumulate(const Position &at, Values sums) {
   code.withLanes(code.width, [&](const Size &lane) {
     Values rhs;
     for (int64_t vector = 0; vector < tiling.vectors; ++vector)
       rhs.push_back(code.load(current.base, current.offset +
-                                                panelRow * current.stride +
+                                                at.panelRow * current.stride +
                                                 vector * code.width + lane));
     Value *sum = sums.begin();
     for (const Size &row : lhsRows) {
       Value factor =
-          code.spread(emitConversion(code, code.load(lhs, row + lhsOffset),
+          code.spread(emitConversion(code, code.load(lhs, row + at.lhsOffset),
                                      tiling.element, tiling.sumType));
       for (Value vector : rhs) {
         *sum = code.multiplyAdd(factor, vector, *sum);
@@ -159,35 +173,74 @@ Values ContractionKernel::accumulate(const Size &lhsOffset,
   return sums;
 }
 
-Values ContractionKernel::sumOverDepth(size_t level, const Size &lhsOffset,
-                                       const Size &panelRow, Values sums) {
+/// Adds `count` trips of one loop over `k`, with all the loops inside it.
+Values ContractionKernel::sumOverDepth(size_t level, const Position &outer,
+                                       const Size &first, const Size &count,
+                                       Values sums) {
   const Tiling::Loop &loop = tiling.loops[level];
-  Size firstRow = panelRow * loop.trips;
-  if (level + 1 < tiling.loops.size())
-    return code.loop(
-        0, loop.trips, std::move(sums), [&](const Size &k, Values carried) {
-          return sumOverDepth(level + 1, lhsOffset + k * loop.stride,
-                              firstRow + k, std::move(carried));
-        });
-
-  auto addRow = [&](const Size &k, Values carried) {
-    return accumulate(lhsOffset + k * loop.stride, firstRow + k,
-                      std::move(carried));
+  auto trip = [&](const Size &k, Values carried) {
+    Position at = outer.enter(loop, first + k);
+    if (level + 1 == tiling.loops.size())
+      return accumulate(at, std::move(carried));
+    return sumOverDepth(level + 1, at, 0, tiling.loops[level + 1].trips,
+                        std::move(carried));
   };
+  if (level + 1 < tiling.loops.size())
+    return code.loop(0, count, std::move(sums), trip);
+
   constexpr int64_t unroll = 4;
-  Size groups = floorDiv(loop.trips, unroll);
-  sums = code.loop(0, groups, std::move(sums),
-                   [&](const Size &group, Values carried) {
-                     prefetchFor(firstRow + group * unroll);
-                     return code.loop(group * unroll, (group + 1) * unroll,
-                                      std::move(carried), addRow, unroll);
-                   });
-  return code.loop(groups * unroll, loop.trips, std::move(sums), addRow,
-                   unroll);
+  Size groups = floorDiv(count, unroll);
+  sums = code.loop(
+      0, groups, std::move(sums), [&](const Size &group, Values carried) {
+        prefetchFor(outer.enter(loop, first + group * unroll).panelRow);
+        return code.loop(group * unroll, (group + 1) * unroll,
+                         std::move(carried), trip, unroll);
+      });
+  return code.loop(groups * unroll, count, std::move(sums), trip, unroll);
 }
 
-/// Leaves the tile's sums on the stack, so that tiles of both heights share one
-/// epilogue, and that has all the registers to itself.
+/// One long chain of additions would lose its later terms, so the registers are
+/// added to the stack, and start again from zero, every so often.
+void ContractionKernel::sumInRuns(size_t level, const Position &outer) {
+  const Tiling::Loop &loop = tiling.loops[level];
+  Size inner = 1;
+  for (const Tiling::Loop &deeper :
+       ArrayRef(tiling.loops).drop_front(level + 1))
+    inner *= deeper.trips;
+  if (!inner.isAtMost(kRun)) {
+    code.loop(0, loop.trips, [&](const Size &k) {
+      sumInRuns(level + 1, outer.enter(loop, k));
+    });
+    return;
+  }
+  int64_t trips = kRun / estimate(inner);
+  code.loop(0, ceilDiv(loop.trips, trips), [&](const Size &run) {
+    Size count = code.name(min(loop.trips - run * trips, trips), 1, trips);
+    spill(sumOverDepth(level, outer, run * trips, count, zeroSums()),
+          /*adds=*/true);
+  });
+}
+
+Values ContractionKernel::zeroSums() {
+  return Values(lhsRows.size() * tiling.vectors,
+                code.zero(code.vectorOf(sumType)));
+}
+
+/// The sums go to the stack, so that tiles of both heights share one epilogue,
+/// and that has all the registers to itself.
+void ContractionKernel::spill(const Values &sums, bool adds) {
+  code.withLanes(code.width, [&](const Size &lane) {
+    for (auto [number, sum] : llvm::enumerate(sums)) {
+      Size at = number * code.width + lane;
+      code.store(adds ? emitArithmetic(code, core::Elementwise::Add,
+                                       tiling.sumType,
+                                       {code.load(tile, at), sum})
+                      : sum,
+                 tile, at);
+    }
+  });
+}
+
 void ContractionKernel::emitTile(const Size &firstRow, int64_t height,
                                  const Size &tileInBlock) {
   Size lastRow = contraction.rows - 1;
@@ -205,13 +258,13 @@ void ContractionKernel::emitTile(const Size &firstRow, int64_t height,
     lhsRows.push_back(at.distance);
   }
   rowsBefore = tileInBlock * tiling.depth;
-  Values sums = sumOverDepth(
-      0, 0, 0,
-      Values(height * tiling.vectors, code.zero(code.vectorOf(sumType))));
-  code.withLanes(code.width, [&](const Size &lane) {
-    for (auto [number, sum] : llvm::enumerate(sums))
-      code.store(sum, tile, number * code.width + lane);
-  });
+  if (tiling.depth.isAtMost(kLongestUnbroken)) {
+    spill(sumOverDepth(0, {}, 0, tiling.loops.front().trips, zeroSums()),
+          /*adds=*/false);
+    return;
+  }
+  spill(zeroSums(), /*adds=*/false);
+  sumInRuns(0, {});
 }
 
 void ContractionKernel::emitEpilogue(const Size &firstRow, const Size &height,

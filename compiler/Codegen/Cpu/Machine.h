@@ -10,6 +10,8 @@ struct Machine {
   int64_t vectorRegisters = 16;
 
   static Machine of(const CpuTarget &target) {
+    if (target.vectorBytes)
+      return {target.vectorBytes, target.vectorBytes == 32 ? 16 : 32};
     llvm::SmallVector<llvm::StringRef> features;
     llvm::StringRef(target.features).split(features, ',');
     if (llvm::is_contained(features, "+avx512f"))

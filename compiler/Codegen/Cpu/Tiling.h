@@ -7,7 +7,7 @@
 
 namespace taper::codegen {
 
-/// A tile is `height` rows of `vectors` vectors, and sums over all of `k` in
+/// A tile is `height` rows of `vectors` vectors, and sums over `k` in
 /// registers. It broadcasts elements of the left operand from where they lie,
 /// and reads the right one from a panel: the tile's columns, packed row by row.
 struct Tiling {
