@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
+import threading
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from operator import itemgetter
+from operator import is_not, itemgetter
 from typing import Any
 
 import torch
@@ -13,14 +15,22 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import is_from_unspecialized_param_buffer_source
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.fx import GraphModule, Node
+from torch.nn import Parameter
 
 from taper.errors import Error
 from taper.importer import aliases
 from taper.importer.captured import Captured, import_captured
+from taper.importer.types import storage_of
 from taper.program import Program, check_threads
 
 #: AOTAutograd passes one list, and expects it to be emptied.
 Boxed = Callable[[list[Any]], Sequence[Any]]
+#: Compiles a graph, given the values of the inputs, by position, that become constants.
+Builder = Callable[[Mapping[int, torch.Tensor]], Boxed]
+
+
+class _SharedMemoryError(Error):
+    """A program failed, and wrote nothing, on an input that it updates and that has an alias."""
 
 
 def backend(
@@ -41,13 +51,33 @@ def backend(
         raise Error(f"the option 'freeze' must be True or False, not {freeze!r}")
     check_threads(threads)
     frozen = _freeze(graph, example_inputs) if freeze else set()
+    names = list(map(_source_name, graph.graph.find_nodes(op="placeholder")))
+    compile_graph = partial(_compile, names=names, threads=threads)
     compiler = aot_autograd(
-        inference_compiler=partial(_compile, frozen=frozen, threads=threads),
+        inference_compiler=partial(compile_graph, frozen=frozen),
         # A forward graph hands weights to its backward graph, and both must see the same values.
-        fw_compiler=partial(_compile, frozen=(), threads=threads),
+        fw_compiler=partial(compile_graph, frozen=()),
         keep_inference_input_mutations=True,
     )
-    return compiler(graph, example_inputs)
+    compiled: Callable[..., Any] = compiler(graph, example_inputs)
+    if frozen:
+        return compiled
+
+    def run(*inputs: Any) -> Any:
+        try:
+            return compiled(*inputs)
+        except _SharedMemoryError:
+            # Dynamo does not guard against aliases that its examples lacked. Only the graph
+            # from before functionalisation shows a write to one input through another.
+            return graph(*inputs)
+
+    return run
+
+
+def _source_name(placeholder: Node) -> str:
+    """As the user's code spells the input: `x`, or `batch['mask']`."""
+    source = getattr(placeholder, "_dynamo_source", None)
+    return placeholder.name if source is None else re.sub(r"^[LG]\['(\w+)'\]", r"\1", source.name)
 
 
 def _freeze(graph: GraphModule, example_inputs: Sequence[Any]) -> set[int]:
@@ -57,30 +87,38 @@ def _freeze(graph: GraphModule, example_inputs: Sequence[Any]) -> set[int]:
     for index, (node, example) in enumerate(zip(placeholders, example_inputs, strict=True)):
         source = getattr(node, "_dynamo_source", None)
         in_module = source is not None and is_from_unspecialized_param_buffer_source(source)
-        if not isinstance(example, torch.nn.Parameter if not in_module else torch.Tensor):
+        if not isinstance(example, Parameter if not in_module else torch.Tensor):
             continue
         frozen.add(index)
         if example.requires_grad and torch.is_grad_enabled():
             with graph.graph.inserting_after(placeholders[-1]):
                 detached = graph.graph.call_method("detach", (node,))
-            node.replace_all_uses_with(detached, detached.__ne__)
+            node.replace_all_uses_with(detached, partial(is_not, detached))
     graph.recompile()
     return frozen
 
 
 def _compile(
-    graph: GraphModule, _: Sequence[Any], *, frozen: Collection[int], threads: int | None
+    graph: GraphModule,
+    _: Sequence[Any],
+    *,
+    names: Sequence[str],
+    frozen: Collection[int],
+    threads: int | None,
 ) -> Boxed:
-    weights = [
-        position
-        for position, node in enumerate(graph.graph.find_nodes(op="placeholder"))
-        if _is_constant(node, frozen)
+    placeholders = graph.graph.find_nodes(op="placeholder")
+    input_names = [
+        names[origin.idx]
+        if isinstance(origin := node.meta.get("desc"), PlainAOTInput)
+        else node.name
+        for node in placeholders
     ]
-    run = (
-        _frozen(graph, weights, threads)
-        if weights
-        else _runner(import_captured(graph, {}), threads)
-    )
+
+    def build(constants: Mapping[int, torch.Tensor]) -> Boxed:
+        return _runner(import_captured(graph, input_names, constants), threads)
+
+    weights = [at for at, node in enumerate(placeholders) if _is_constant(node, frozen)]
+    run = _frozen(build, weights) if weights else build({})
     run._boxed_call = True  # type: ignore[attr-defined]
     return run
 
@@ -95,37 +133,90 @@ def _is_constant(node: Node, frozen: Collection[int]) -> bool:
     )
 
 
-def _frozen(graph: GraphModule, positions: Sequence[int], threads: int | None) -> Boxed:
-    """Dynamo reuses a graph for every instance of a module's class, so each set of weights gets
-    its own program when it first arrives, and loses it when one of them dies."""
-    select = _selector(positions)
-    runners: dict[tuple[int, ...], tuple[Boxed, list[object]]] = {}
+def _frozen(build: Builder, positions: Sequence[int]) -> Boxed:
+    """Dynamo reuses a graph for every instance of a module's class, so each set of parameters
+    gets its own program when it first arrives, and loses it when one of them dies."""
+    programs: dict[tuple[int, ...], tuple[_FrozenProgram, list[object]]] = {}
+    select: Callable[[list[Any]], Sequence[Any]] | None = None
 
     def run(inputs: list[Any]) -> Sequence[Any]:
-        weights = select(inputs)
-        key = tuple(map(id, weights))
-        if key not in runners:
-            captured = import_captured(graph, dict(zip(positions, weights, strict=True)))
+        nonlocal select
+        if select is None:
+            select = _selector([at for at in positions if isinstance(inputs[at], Parameter)])
+        parameters = select(inputs)
+        key = tuple(map(id, parameters))
+        if key not in programs:
+            program = _FrozenProgram(build, {at: inputs[at] for at in positions})
             watches: list[object] = [
-                weakref.ref(weight, lambda _: runners.pop(key, None)) for weight in weights
+                weakref.ref(each, lambda _: programs.pop(key, None)) for each in parameters
             ]
-            runners[key] = _runner(captured, threads), watches
-        return runners[key][0](inputs)
+            programs[key] = program, watches
+        return programs[key][0].run(inputs)
 
     return run
 
 
+class _FrozenProgram:
+    """A buffer is constant only until it changes: another graph or eager code may keep state
+    in it. The program is then compiled again, with that buffer as an input."""
+
+    def __init__(self, build: Builder, weights: Mapping[int, torch.Tensor]) -> None:
+        self._build = build
+        self._lock = threading.Lock()
+        # An inference tensor does not count its changes, so it is an input from the start.
+        buffers = {
+            at: each
+            for at, each in weights.items()
+            if not isinstance(each, Parameter) and not each.is_inference()
+        }
+        # Holding a buffer and its memory keeps their addresses from being reused.
+        self._held = [(each, each.untyped_storage()) for each in buffers.values()]
+        self._stamps = {at: _stamp(each) for at, each in buffers.items()}
+        values = {
+            at: each for at, each in weights.items() if isinstance(each, Parameter) or at in buffers
+        }
+        self._run = build(values)
+        # A later compilation must not pick up changes to the parameters.
+        self._values = {at: each.detach().clone() for at, each in values.items()} if buffers else {}
+
+    def run(self, inputs: list[Any]) -> Sequence[Any]:
+        with self._lock:
+            changed = {at for at, stamp in self._stamps.items() if _stamp(inputs[at]) != stamp}
+            if changed:
+                values = {at: each for at, each in self._values.items() if at not in changed}
+                self._run = self._build(values)
+                self._stamps = {at: each for at, each in self._stamps.items() if at in values}
+                self._values = values if self._stamps else {}
+        return self._run(inputs)
+
+
+def _stamp(buffer: torch.Tensor) -> tuple[int, int, int] | None:
+    """Changes when a buffer is replaced, given other memory or written in place."""
+    return None if buffer.is_inference() else (id(buffer), buffer.data_ptr(), buffer._version)
+
+
 def _runner(captured: Captured, threads: int | None) -> Boxed:
-    call = Program(captured.module.compile(threads or 0), threads=threads).call_flat
-    select, outputs = _selector(captured.arguments), captured.outputs
+    program = Program(captured.module.compile(threads or 0), threads=threads)
+    call, select, outputs = program.call_flat, _selector(captured.arguments), captured.outputs
 
     def run(inputs: list[Any]) -> Sequence[Any]:
-        results = call(select(inputs))
+        try:
+            results = call(select(inputs))
+        except Error as error:
+            if _writes_shared_memory(program, select(inputs)):
+                raise _SharedMemoryError(*error.args) from None
+            raise
         returned = [output(inputs, results) for output in outputs]
         inputs.clear()
         return returned
 
     return run
+
+
+def _writes_shared_memory(program: Program, arguments: Sequence[Any]) -> bool:
+    storages = list(map(storage_of, arguments))
+    pairs = zip(program.inputs, storages, strict=True)
+    return any(spec.is_mutated and storages.count(storage) > 1 for spec, storage in pairs)
 
 
 def _selector(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:

@@ -101,6 +101,50 @@ def test_buffer_that_is_written_stays_state(freeze):
     torch.testing.assert_close((run(x), model.total), (x * 4, x * 2))
 
 
+class Split(nn.Module):
+    """Changes its buffer on one side of a graph break, and reads it on the other."""
+
+    def __init__(self, change):
+        super().__init__()
+        self.change = change
+        self.scale = nn.Parameter(torch.randn(2))
+        self.register_buffer("total", torch.zeros(2))
+
+    def forward(self, x):
+        self.change(self, x)
+        torch._dynamo.graph_break()
+        return x * self.total + self.scale
+
+
+CHANGES = {
+    "in place": lambda model, x: model.total.add_(x),
+    "eagerly": torch.compiler.disable(lambda model, x: model.total[1:].add_(1)),
+    "replaced": lambda model, x: setattr(model, "total", model.total + x),
+    "new memory": torch.compiler.disable(
+        lambda model, x: setattr(model.total, "data", model.total + x)
+    ),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_frozen_buffer_that_changes_is_seen_and_parameters_are_not(change):
+    model, x = Split(CHANGES[change]), torch.randn(2)
+    run, eager = compiled(model, freeze=True, fullgraph=False), copy.deepcopy(model)
+    for _ in range(3):
+        torch.testing.assert_close(run(x), eager(x))
+        model.scale.add_(1)
+
+
+@pytest.mark.parametrize("made_in", [torch.no_grad, torch.inference_mode])
+def test_frozen_buffer_that_changes_in_inference_mode(made_in):
+    with made_in():
+        model, x = Split(CHANGES["in place"]), torch.randn(2)
+    run = compiled(model, freeze=True, fullgraph=False)
+    with torch.inference_mode():
+        for calls in 1, 2, 3:
+            torch.testing.assert_close(run(x), x * x * calls + model.scale)
+
+
 def test_write_through_a_view_of_an_input():
     def f(x):
         before = x * 2
@@ -265,6 +309,25 @@ def test_two_inputs_that_are_one_tensor():
 
     x = torch.randn(3)
     check(f, x, x)
+
+
+def test_inputs_that_share_memory_only_in_a_later_call():
+    def f(a, b):
+        a.add_(b)
+        return b * 2
+
+    run, x = compiled(f), torch.randn(4)
+    run(torch.randn(4), torch.randn(4))
+    y = x.clone()
+    torch.testing.assert_close((run(x, x.view(4)), x), (f(y, y.view(4)), y))
+
+
+def test_frozen_graph_names_the_inputs_that_share_memory():
+    weight, x = nn.Parameter(torch.randn(4)), torch.randn(4)
+    run = compiled(lambda a, rest: a.add_(rest[0] * weight), freeze=True)
+    run(torch.randn(4), [torch.randn(4)])
+    with pytest.raises(taper.Error, match=r"'a' is modified .* with argument 'rest\[0\]'"):
+        run(x, [x.view(4)])
 
 
 def test_as_strided_on_a_view():

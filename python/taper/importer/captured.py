@@ -34,8 +34,11 @@ class Captured:
     outputs: list[Output]
 
 
-def import_captured(graph: GraphModule, frozen: Mapping[int, torch.Tensor]) -> Captured:
-    """`frozen` has the values of the inputs, by position, that become constants."""
+def import_captured(
+    graph: GraphModule, names: Sequence[str], frozen: Mapping[int, torch.Tensor]
+) -> Captured:
+    """`names` are the inputs' in messages. `frozen` has the values of the inputs, by position,
+    that become constants."""
     placeholders = graph.graph.find_nodes(op="placeholder")
     traced: list[Any] = [node.meta.get("val") for node in placeholders]
     tensors = {
@@ -64,7 +67,7 @@ def import_captured(graph: GraphModule, frozen: Mapping[int, torch.Tensor]) -> C
     weights = {placeholders[at]: (placeholders[at].name, value) for at, value in frozen.items()}
     importer = GraphImporter(graph.graph, weights, bounds, copy_weights=False)
     arguments = list(filter(is_argument, range(len(placeholders))))
-    importer.add_arguments([(placeholders[each], placeholders[each].name) for each in arguments])
+    importer.add_arguments([(placeholders[each], names[each]) for each in arguments])
     importer.transcribe()
     returned: Any = graph.graph.output_node().args[0]
     outputs = _Outputs(importer, placeholders, returned)
