@@ -21,7 +21,7 @@ static void visitFields(Is<CpuRequirements> auto &cpu, auto &visit) {
 
 static void visitFields(Is<TensorSpec> auto &spec, auto &visit) {
   visit(spec.name, spec.dtype, spec.sizes, spec.order, spec.isScalar,
-        spec.updates);
+        spec.updates, spec.needsOrder);
 }
 
 static void visitFields(Is<Signature> auto &signature, auto &visit) {

@@ -86,6 +86,30 @@ static Status checkUpdatable(const Signature &signature,
   return {};
 }
 
+static Status checkOrder(const Signature &signature, TensorView input,
+                         size_t index) {
+  const TensorSpec &spec = signature.inputs[index];
+  // The source cannot tell how the data is aligned.
+  input.data = nullptr;
+  if (!spec.needsOrder || input.isEmpty() || input.hasLayout(spec.order))
+    return {};
+  std::vector<int64_t> strides(input.strides,
+                               input.strides + input.sizes.size());
+  for (int64_t &stride : strides)
+    stride /= getElementBytes(input.dtype);
+  auto describe = [](const std::vector<int64_t> &values) {
+    std::string text;
+    for (int64_t value : values)
+      text += (text.empty() ? "" : ", ") + std::to_string(value);
+    return "strides [" + text + "]";
+  };
+  return Error{signature.nameArgument(index) + " has " + describe(strides) +
+               ", but must have " +
+               describe(getDenseStrides(input.sizes, spec.order, 1)) +
+               ": the source depends on its layout, through as_strided or a "
+               "write to what may be either a view or a copy"};
+}
+
 static Status checkInputs(const Signature &signature,
                           std::span<const TensorView> inputs) {
   if (Status status = signature.checkArgumentCount(inputs.size());
@@ -98,6 +122,8 @@ static Status checkInputs(const Signature &signature,
           i, describeTensor(getName(input.dtype), input.sizes));
     if (!input.data && !input.isEmpty())
       return signature.refuseArgument(i, "a tensor without data");
+    if (Status status = checkOrder(signature, input, i); status.failed())
+      return status;
   }
   for (const TensorSpec &output : signature.outputs)
     if (output.updates)

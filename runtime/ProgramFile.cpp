@@ -47,6 +47,8 @@ static_assert(sizeof(Header) == 32 && sizeof(Section) == 32);
 static constexpr Tag kCode = {'C', 'O', 'D', 'E'};
 static constexpr Tag kConstants = {'D', 'A', 'T', 'A'};
 static constexpr Tag kStructure = {'T', 'R', 'E', 'E'};
+/// Empty. It turns away readers that would ignore `TensorSpec::needsOrder`.
+static constexpr Tag kNeedsOrder = {'O', 'R', 'D', 'R'};
 
 template <typename T>
 static std::span<char> asBytes(T *objects, size_t count = 1) {
@@ -61,8 +63,10 @@ Status saveProgram(const Program &program, std::string_view structure,
                    const std::string &path) {
   std::string code = encodeCode(program.getCode());
   std::string_view constants = program.getConstants();
-  std::array<Section, 3> table;
-  uint64_t end = sizeof(Header) + sizeof table;
+  bool needsOrder = std::ranges::any_of(program.getSignature().inputs,
+                                        &TensorSpec::needsOrder);
+  std::vector<Section> table(needsOrder ? 4 : 3);
+  uint64_t end = sizeof(Header) + table.size() * sizeof(Section);
   auto place = [&](Tag tag, uint32_t flags, std::string_view contents) {
     Section section = {tag, flags, end, contents.size(), checksum(contents)};
     end += contents.size();
@@ -74,9 +78,12 @@ Status saveProgram(const Program &program, std::string_view structure,
   std::string padding(alignUp(end, 4096) - end, '\0');
   end += padding.size();
   table[2] = place(kConstants, Section::Required, constants);
+  if (needsOrder)
+    table[3] = place(kNeedsOrder, Section::Required, "");
 
-  std::string_view tableBytes = asText(asBytes(&table));
-  Header header = {{}, kVersion, table.size(), end, checksum(tableBytes)};
+  std::string_view tableBytes = asText(asBytes(table.data(), table.size()));
+  Header header = {
+      {}, kVersion, uint32_t(table.size()), end, checksum(tableBytes)};
   kMagic.copy(header.magic, sizeof header.magic);
   std::string_view pieces[] = {asText(asBytes(&header)),
                                tableBytes,
@@ -166,7 +173,7 @@ private:
           section.bytes > file.size() - section.offset)
         return damaged("a section lies beyond its end");
       bool isKnown = section.tag == kCode || section.tag == kConstants ||
-                     section.tag == kStructure;
+                     section.tag == kStructure || section.tag == kNeedsOrder;
       if (!isKnown && (section.flags & Section::Required))
         return Error{"the file has a section '" +
                      std::string(section.tag.data(), section.tag.size()) +

@@ -46,6 +46,9 @@ struct TensorSpec {
   bool isScalar = false;
   /// For an output, the input that it overwrites.
   std::optional<size_t> updates;
+  /// For an input, that the source would compute something else on any other
+  /// layout, so that a copy into `order` will not do.
+  bool needsOrder = false;
 };
 
 struct Signature {

@@ -62,6 +62,7 @@ static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
     spec.order = order.asArrayRef();
   if (auto updates = attrs.getAs<IntegerAttr>(core::kUpdatesAttr))
     spec.updates = updates.getValue().getLimitedValue();
+  spec.needsOrder = attrs.contains(kNeedsOrderAttr);
   return spec;
 }
 

@@ -8,6 +8,10 @@
 
 namespace taper::driver {
 
+/// On a function's argument, a unit: a call must refuse a tensor that is not
+/// dense in the argument's `taper.order`, rather than copy it.
+inline constexpr llvm::StringLiteral kNeedsOrderAttr = "taper.needs_order";
+
 /// Describes the one public function of `module`, or reports why it cannot.
 mlir::FailureOr<runtime::Signature> readSignature(mlir::ModuleOp module);
 

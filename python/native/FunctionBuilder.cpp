@@ -2,6 +2,7 @@
 #include "python/native/Module.h"
 
 #include "compiler/Core/Core.h"
+#include "compiler/Driver/Boundary.h"
 #include "compiler/Torch/Torch.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -51,8 +52,11 @@ public:
   }
 
   Id addArgument(const std::string &type, const std::string &name,
-                 const Order &order) {
-    argumentAttrs.push_back(describe(name, order).getDictionary(getContext()));
+                 const Order &order, bool needsOrder) {
+    NamedAttrList attrs = describe(name, order);
+    if (needsOrder)
+      attrs.set(driver::kNeedsOrderAttr, builder.getUnitAttr());
+    argumentAttrs.push_back(attrs.getDictionary(getContext()));
     return record(builder.getBlock()->addArgument(getType(type), loc));
   }
 
@@ -206,7 +210,7 @@ void bindFunctionBuilder(nb::module_ &scope) {
       .def(nb::init<>())
       .def("set_location", &FunctionBuilder::setLocation)
       .def("argument", &FunctionBuilder::addArgument, nb::arg(), nb::arg(),
-           nb::arg().none())
+           nb::arg().none(), nb::arg())
       .def("result", &FunctionBuilder::addResult, nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("constant", &FunctionBuilder::addConstant, nb::arg().none())

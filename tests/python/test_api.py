@@ -247,3 +247,27 @@ class TestBadInput:
             taper.compile(module, dynamic_shapes=({0: Dim("n")},))
         with pytest.raises(taper.Error, match=r"cannot write .*absent"):
             module.save(tmp_path / "absent" / "where.mlir")
+
+
+def test_dynamic_size_of_zero_follows_the_declared_range(model, x):
+    def f(x):
+        y = model(x)
+        return y.softmax(0), y.mean(0), y.t() @ y, y.flatten(), torch.cat([y, y]).cumsum(0)
+
+    program = taper.compile(f, (torch.randn(5, 4),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    with pytest.raises(taper.Error, match=r"has size 0.*at least"):
+        program(x[:0])
+
+    program = taper.compile(f, (x,), dynamic_shapes=({0: Dim("n", min=0)},))
+    for rows in x[:0], x[:1], x:
+        torch.testing.assert_close(program(rows), f(rows), equal_nan=True)
+
+
+def test_argument_that_is_returned_comes_back_as_a_copy(x):
+    y = x.clone()
+    program, before = taper.compile(lambda x, y: (x.add_(1), y), (x.clone(), y)), x.clone()
+    results = program(x, y)
+    torch.testing.assert_close(results, (before + 1, before))
+    for result in results:
+        result.zero_()
+    torch.testing.assert_close((x, y), (before + 1, before))

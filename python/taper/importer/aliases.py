@@ -71,9 +71,40 @@ def base_of(node: Node) -> Node:
     return base
 
 
+class Sharing:
+    """Which of a graph's tensors may share memory, and until when each is read."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.position = {node: index for index, node in enumerate(graph.nodes)}
+        #: An in-place operator returns the very tensor that it was given.
+        self.tensor_of: dict[Node, Node] = {}
+        self._groups: dict[Node, set[Node]] = {}
+        self._last_read: dict[Node, int] = {}
+        for node in graph.nodes:
+            tensor = self.tensor_of[node] = node
+            if isinstance(node.target, OpOverload) and writes_first_argument(node.target):
+                tensor = self.tensor_of[node] = self.tensor_of[node.all_input_nodes[0]]
+            else:
+                group = {node}.union(*map(self.group, _aliased_inputs(node)))
+                self._groups.update(dict.fromkeys(group, group))
+            reads = [self.position[user] for user in node.users]
+            # The caller sees a placeholder after the graph has run.
+            reads.append(len(self.position) if node.op != "call_function" else 0)
+            self._last_read[tensor] = max(*reads, self._last_read.get(tensor, 0))
+
+    def group(self, node: Node) -> set[Node]:
+        return self._groups[self.tensor_of[node]]
+
+    def has_live_alias(self, node: Node, write: Node) -> bool:
+        """Whether another tensor could show what `write` does to `node`."""
+        return any(
+            self.position[other] < self.position[write] < self._last_read[other]
+            for other in self.group(node) - {self.tensor_of[node]}
+        )
+
+
 def needs_functionalisation(graph: Graph) -> bool:
     """Whether giving each written tensor a new name would change what the graph means."""
-    position = {node: index for index, node in enumerate(graph.nodes)}
     calls = [node for node in graph.nodes if isinstance(node.target, OpOverload)]
     if any(map(_updates_statistics, calls)):
         return True
@@ -83,34 +114,32 @@ def needs_functionalisation(graph: Graph) -> bool:
     if not writes:
         return False
 
-    # An in-place operator returns the very tensor that it was given.
-    tensor_of: dict[Node, Node] = {}
-    sharing: dict[Node, set[Node]] = {}
-    last_read: dict[Node, int] = {}
-    for node in graph.nodes:
-        tensor = tensor_of[node] = node
-        if isinstance(node.target, OpOverload) and writes_first_argument(node.target):
-            tensor = tensor_of[node] = tensor_of[node.all_input_nodes[0]]
-        else:
-            group = {node}.union(*(sharing[tensor_of[each]] for each in _aliased_inputs(node)))
-            sharing.update(dict.fromkeys(group, group))
-        reads = [position[user] for user in node.users]
-        # The caller sees a placeholder after the graph has run.
-        reads.append(len(position) if node.op != "call_function" else last_read.get(tensor, 0))
-        last_read[tensor] = max(*reads, last_read.get(tensor, 0))
-
+    sharing = Sharing(graph)
     for write in writes:
-        tensor = tensor_of[write]
+        tensor = sharing.tensor_of[write]
         # Such an operator changes strides or sizes, which no new name does for the caller.
         if torch.Tag.inplace_view in _op(write).tags and tensor.op != "call_function":
             return True
-        for other in sharing[tensor] - {tensor}:
-            if position[other] < position[write] < last_read[other]:
-                return True
-            # A later `as_strided` reads the memory of the whole group.
+        if sharing.has_live_alias(tensor, write):
+            return True
+        # A later `as_strided` reads the memory of the whole group.
+        for other in sharing.group(tensor) - {tensor}:
             if any(_is_strided(user) for user in (*other.users, *write.users)):
                 return True
     return False
+
+
+def written_by(node: Node) -> list[Node]:
+    """The tensors that `node` writes to, in place or through `out=`."""
+    op = node.target
+    if not isinstance(op, OpOverload) or not op._schema.is_mutable or op in NO_OPS:
+        return []
+    written: list[Node] = []
+    for index, each in enumerate(op._schema.arguments):
+        if each.is_write:
+            given = node.args[index] if index < len(node.args) else node.kwargs.get(each.name)
+            torch.fx.map_arg(given, written.append)
+    return written
 
 
 def _op(node: Node) -> OpOverload[..., Any]:

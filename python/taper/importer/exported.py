@@ -16,7 +16,7 @@ from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from taper.errors import UnsupportedError
-from taper.importer import aliases
+from taper.importer import aliases, layouts
 from taper.importer.emitter import Value
 from taper.importer.graph import GraphImporter
 from taper.importer.symbols import UNBOUNDED, to_bounds
@@ -30,8 +30,15 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 def import_program(
     original: ExportedProgram, parameter_names: Sequence[str] | None, copy_weights: bool
 ) -> Module:
-    program, graph = _make_transcribable(original)
-    weights, inputs = _sort_placeholders(program, graph)
+    flat, casts = _inline_regions(original.graph)
+    # A second trace settles every choice between a view and a copy, so look at the first.
+    dependent = layouts.layout_dependent_inputs(flat)
+    keeps_layout = [node in dependent for node in _user_inputs(original, flat)]
+    program, graph = original, flat
+    if casts or aliases.needs_functionalisation(flat):
+        program = _functionalise(original)
+        graph = program.graph
+    weights, inputs = _weights(program, graph), _user_inputs(program, graph)
     in_spec, out_spec = program.call_spec
     assert in_spec is not None and out_spec is not None
     if parameter_names is None:
@@ -40,9 +47,7 @@ def import_program(
 
     def bounds(symbol: sympy.Symbol) -> tuple[int, int]:
         limits = program.range_constraints.get(symbol)
-        lower, upper = (0, UNBOUNDED) if limits is None else to_bounds(limits)
-        # A trace assumes that sizes are at least 2, yet PyTorch itself runs it on 1.
-        return (1 if lower <= 2 else lower), upper
+        return (0, UNBOUNDED) if limits is None else to_bounds(limits)
 
     importer = GraphImporter(graph, weights, bounds, copy_weights)
     arguments: list[tuple[Node, str]] = []
@@ -53,7 +58,7 @@ def import_program(
         in_leaves.append(Argument(len(arguments)) if is_argument else traced)
         if is_argument:
             arguments.append((node, name + path))
-    importer.add_arguments(arguments)
+    importer.add_arguments(arguments, set(itertools.compress(inputs, keeps_layout)))
     for node, name in arguments:
         if isinstance(node.meta["val"], torch.SymInt):
             _check_integer(importer, node, name, program.range_constraints)
@@ -90,77 +95,75 @@ def _add_results(importer: GraphImporter, program: ExportedProgram, graph: Graph
     return leaves
 
 
-def _make_transcribable(program: ExportedProgram) -> tuple[ExportedProgram, Graph]:
-    """Traces the program again only if it must, since that takes longer than exporting it."""
-    graph = _inline_regions(program.graph)
-    if graph is None or aliases.needs_functionalisation(graph):
-        try:
-            program = program.run_decompositions({})
-        except Exception as error:
-            raise UnsupportedError(f"unsupported writes to tensors: {error}") from error
-        graph = program.graph
-    return program, graph
+def _functionalise(program: ExportedProgram) -> ExportedProgram:
+    """Traces the program again, which takes longer than exporting it."""
+    try:
+        functional: ExportedProgram = program.run_decompositions({})
+    except Exception as error:
+        raise UnsupportedError(f"unsupported writes to tensors: {error}") from error
+    return functional
 
 
-def _inline_regions(graph: Graph) -> Graph | None:
-    """Dissolves the regions that change nothing about inference. None if one casts."""
+def _inline_regions(graph: Graph) -> tuple[Graph, bool]:
+    """Dissolves the regions, and tells whether one casts, which the result then leaves out."""
     higher_order = torch.ops.higher_order
     regions = (higher_order.wrap_with_set_grad_enabled, higher_order.wrap_with_autocast)
     if not any(node.target in regions for node in graph.nodes):
-        return graph
+        return graph, False
     flat = Graph(graph.owning_module)
+    casts = False
 
-    def copy(source: Graph, copies: dict[Node, Any]) -> Sequence[Any] | None:
+    def copy(source: Graph, copies: dict[Node, Any]) -> Sequence[Any]:
+        nonlocal casts
         for node in source.nodes:
             args: Any = node.args
             if node in copies or (node.op == "get_attr" and node.users.keys() <= inlined(node)):
                 continue
             if node.op == "output":
-                return tuple(torch.fx.map_arg(args[0], copies.__getitem__))
+                break
             if node.target in regions:
                 is_autocast = node.target is higher_order.wrap_with_autocast
-                if is_autocast and args[2]:
-                    return None
+                casts |= is_autocast and bool(args[2])
                 body, *operands = args[4 if is_autocast else 1 :]
                 inner = getattr(source.owning_module, body.target).graph
                 values = torch.fx.map_arg(operands, copies.__getitem__)
                 bound = zip(inner.find_nodes(op="placeholder"), values, strict=True)
                 copies[node] = copy(inner, dict(bound))
-                if copies[node] is None:
-                    return None
             elif node.target is operator.getitem and isinstance(copies[args[0]], tuple):
                 copies[node] = copies[args[0]][args[1]]
             else:
                 copies[node] = flat.node_copy(node, copies.__getitem__)
-        return None
+        returned: Any = source.output_node().args[0]
+        return tuple(torch.fx.map_arg(returned, copies.__getitem__))
 
     def inlined(node: Node) -> set[Node]:
         return {user for user in node.users if user.target in regions}
 
-    results = copy(graph, {})
-    if results is None:
-        return None
-    flat.output(tuple(results))
-    return flat
+    flat.output(copy(graph, {}))
+    return flat, casts
 
 
-def _sort_placeholders(
-    program: ExportedProgram, graph: Graph
-) -> tuple[dict[Node, tuple[str, torch.Tensor]], list[Node]]:
-    """The weights, each with its name, and the user's inputs."""
-    weights, inputs = {}, []
+def _user_inputs(program: ExportedProgram, graph: Graph) -> list[Node]:
+    pairs = zip(
+        graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True
+    )
+    return [node for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+
+
+def _weights(program: ExportedProgram, graph: Graph) -> dict[Node, tuple[str, torch.Tensor]]:
+    """Each weight's name and value."""
+    weights = {}
     state: dict[str, Any] = {**program.state_dict, **program.constants}
     placeholders = graph.find_nodes(op="placeholder")
     for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
         if spec.kind == InputKind.USER_INPUT:
-            inputs.append(node)
-        elif spec.kind not in _WEIGHTS or spec.target is None:
+            continue
+        if spec.kind not in _WEIGHTS or spec.target is None:
             raise UnsupportedError(f"unsupported input {node.name}, a {spec.kind.name.lower()}")
-        elif any(aliases.writes_to(user, node) for user in node.users):
+        if any(aliases.writes_to(user, node) for user in node.users):
             raise _state_error(spec.target)
-        else:
-            weights[node] = spec.target, state[spec.target]
-    return weights, inputs
+        weights[node] = spec.target, state[spec.target]
+    return weights
 
 
 def _state_error(name: str | None) -> UnsupportedError:
@@ -233,6 +236,6 @@ def _check_guards(
             sizes.setdefault(source.name, size)
     expressions = {text: expression_of(size) for text, size in sizes.items()}
     for guard in guards:
-        # A program takes tensors of any strides.
+        # A program checks layouts only where they decide its values.
         if ".stride()" not in guard and ".storage_offset()" not in guard:
             importer.symbols.check_guard(guard, expressions)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeGuard
@@ -78,13 +78,22 @@ class GraphImporter:
         self._written: dict[Node, Node] = {}
         self._arguments: list[tuple[Node, str, Value]] = []
 
-    def add_arguments(self, placeholders: Sequence[tuple[Node, str]]) -> None:
-        """Other placeholders are weights, constants, or sizes that these determine."""
+    def add_arguments(
+        self, placeholders: Sequence[tuple[Node, str]], keep_layout: Collection[Node] = ()
+    ) -> None:
+        """Other placeholders are weights, constants, or sizes that these determine. A call must
+        give those in `keep_layout` the layout that they were traced with."""
         for node, name in placeholders:
             traced = node.meta["val"]
             with _reporting(Origin(module_path=f"argument {name}")):
                 type = type_of(traced)
-            value = Value(self.emitter.builder.argument(type, name, order_of(traced)), type)
+                if node in keep_layout and dense_order(traced) is None:
+                    raise UnsupportedError(
+                        "unsupported example whose elements have gaps or overlap, since the "
+                        "source depends on its layout; pass a contiguous one"
+                    )
+            id = self.emitter.builder.argument(type, name, order_of(traced), node in keep_layout)
+            value = Value(id, type)
             self._values[node] = value
             self._arguments.append((node, name, value))
         arguments = [(value, node.meta["val"]) for node, _, value in self._arguments]

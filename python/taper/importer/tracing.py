@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.fx.proxy import TracerBase
+from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from taper.errors import Error, UnsupportedError
@@ -33,6 +34,21 @@ class _Function(torch.nn.Module):
             return function(*args, **kwargs)
 
         self.forward = function if hasattr(function, "__code__") else forward
+
+
+class _RecordContiguous(TorchFunctionMode):
+    """`contiguous()` leaves no node if it has nothing to do, yet it would copy another input."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if func is torch.Tensor.contiguous and len(args) == 1:
+            func = torch.ops.aten.contiguous.default
+        return func(*args, **(kwargs or {}))
 
 
 def _as_module(source: Callable[..., Any]) -> torch.nn.Module:
@@ -57,7 +73,8 @@ def export(
     module = _as_module(source)
     try:
         # By itself, export records only the frames of methods named `forward`.
-        with _TRACING, mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame):
+        frames = mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame)
+        with _TRACING, frames, _RecordContiguous():
             return torch.export.export(module, tuple(args), kwargs, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         symbolic = torch.fx.experimental.symbolic_shapes
