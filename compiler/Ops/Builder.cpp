@@ -4,6 +4,7 @@
 #include "compiler/Ops/Recipe.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace taper::ops {
@@ -18,7 +19,66 @@ static bool contains(const Ints &axes, int64_t axis) {
   return std::ranges::find(axes, axis) != axes.end();
 }
 
+//===-- Sources -----------------------------------------------------------===//
+
+static bool holdsAllOf(DType dtype, DType source) {
+  if (dtype == source || dtype == DType::Bool || source == DType::Bool)
+    return true;
+  if (isFloat(source))
+    return isFloat(dtype) && getLargest(dtype) >= getLargest(source);
+  if (isFloat(dtype))
+    return getLargest(dtype) >= std::ldexp(1, getBitWidth(source));
+  return getBitWidth(dtype) == 64;
+}
+
+/// PyTorch's range check, of a Scalar or a Tensor.
+/// Infinities and NaN fit any float, and a negative integer fits an unsigned
+/// dtype if its magnitude does.
+template <typename Value>
+static Value fits(const Value &value, DType dtype) {
+  auto within = [&](double low, double high) {
+    if constexpr (std::same_as<Value, Scalar>)
+      return value > low && value < high;
+    else
+      return (value.to(DType::Float64) > low) &
+             (value.to(DType::Float64) < high);
+  };
+  auto below = [](double bound) { return std::nextafter(bound, -kInfinity); };
+  if (isFloat(dtype)) {
+    double largest = getLargest(dtype);
+    // The two ranges are disjoint, so they agree only outside both.
+    return within(largest, kInfinity) == within(-kInfinity, -largest);
+  }
+  double end = std::ldexp(1, getBitWidth(dtype) - !isUnsigned(dtype));
+  if (!isUnsigned(dtype))
+    return within(below(-end), end);
+  return within(value.isFloat() ? below(0) : -end, end);
+}
+
+bool surelyFits(const Scalar &number, DType dtype) {
+  return holdsAllOf(dtype, Tensor(number).dtype()) ||
+         (number.isConstant() && fits(number, dtype).isTrue());
+}
+
+void requireFits(const Scalar &number, DType dtype) {
+  if (!surelyFits(number, dtype))
+    require(fits(number, dtype), "the value {0} overflows {1}", number, dtype);
+}
+
+Tensor convert(const Tensor &value, DType dtype) {
+  if (value.isNumber())
+    requireFits(*value.getNode().number, dtype);
+  else if (!holdsAllOf(dtype, value.dtype()))
+    return guard(value, fits(value, dtype), "the value {0} overflows {1}",
+                 dtype)
+        .to(dtype);
+  return value.to(dtype);
+}
+
 Tensor full(const Shape &shape, const Scalar &value, DType dtype) {
+  // PyTorch lets a lone half-precision element overflow.
+  if (getComputeType(dtype) == dtype || !product(shape).equals(1))
+    requireFits(value, dtype);
   return broadcastTo(Tensor(value).to(dtype), shape);
 }
 

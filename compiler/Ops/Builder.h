@@ -24,6 +24,13 @@ namespace taper::ops {
 
 //===-- Sources -----------------------------------------------------------===//
 
+/// Fails, where `Tensor::to` would wrap around or overflow to infinity.
+void requireFits(const Scalar &number, DType dtype);
+
+/// A number or 0-d tensor in `dtype`, which it is required to fit.
+Tensor convert(const Tensor &value, DType dtype);
+
+/// Requires `value` to fit, as `torch.full` does.
 Tensor full(const Shape &shape, const Scalar &value, DType dtype);
 
 /// 0, 1, 2 and so on, as int64.
@@ -156,11 +163,12 @@ int64_t specializeLength(const Size &count);
 
 struct CompositeParameter {
   std::string name;
-  std::variant<bool, int64_t, double, std::string, Ints> value;
+  std::variant<bool, int64_t, Scalar, std::string, Ints> value;
 };
 
 /// Wraps what `body` builds in a `core.composite`, so that a back end may know
 /// it by name. Its operands are `inputs`, then whatever else the body captures.
+/// With a parameter that is known only at run time, the body stays bare.
 Tensor composite(std::string_view name, const Tensors &inputs,
                  const std::vector<CompositeParameter> &parameters,
                  const std::function<Tensor()> &body);

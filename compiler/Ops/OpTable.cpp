@@ -144,7 +144,7 @@ static DType getResultType(Promote promote, const Tensors &tensors) {
                                                            : dtype;
 }
 
-static Tensor runElementwise(Promote promote,
+static Tensor runElementwise(Promote promote, Numbers numbers,
                              const std::vector<SchemaType> &parameters,
                              Operands operands,
                              const std::function<Tensor(Operands &)> &invoke) {
@@ -160,11 +160,19 @@ static Tensor runElementwise(Promote promote,
   if (promote != Promote::None) {
     dtype = getResultType(promote, tensors);
     compute = promote == Promote::Exact ? *dtype : getComputeType(*dtype);
-    // A number keeps the precision of the computation.
-    for (size_t i = 0; i < tensors.size(); ++i)
-      operands[positions[i]] =
-          (tensors[i].isNumber() ? tensors[i] : tensors[i].to(*dtype))
-              .to(*compute);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      Tensor x = tensors[i];
+      if (numbers == Numbers::Checked && x.isNumber())
+        x = convert(x, *dtype);
+      else if (numbers != Numbers::WideSecond || i != 1 || !x.numel().equals(1))
+        x = x.to(*dtype);
+      operands[positions[i]] = x.to(*compute);
+    }
+    // Coefficients, such as a slope, keep the precision of the computation.
+    for (size_t i = 0; i < operands.size(); ++i)
+      if (promote != Promote::Exact && parameters[i].kind == Kind::Scalar &&
+          !operands[i].isNone())
+        requireFits(operands[i].getScalar(), *compute);
   }
   Tensor result = invoke(operands);
   if (result.dtype() == compute)
@@ -178,7 +186,7 @@ static Tensor runElementwise(Promote promote,
 }
 
 void OpTable::addElementwise(std::string_view baseName, Promote promote,
-                             const Function &function) {
+                             Numbers numbers, const Function &function) {
   bool isUsed = false;
   for (const Schema *schema : torch::getOverloads(baseName)) {
     if (schema->hasOut() ||
@@ -187,8 +195,8 @@ void OpTable::addElementwise(std::string_view baseName, Promote promote,
     isUsed = true;
     auto run = [=](const Operands &operands) -> Operands {
       return {runElementwise(
-          promote, function.parameters, dropPlacement(*schema, operands),
-          [&](Operands &promoted) {
+          promote, numbers, function.parameters,
+          dropPlacement(*schema, operands), [&](Operands &promoted) {
             return function.invoke(function.address, promoted)
                 .front()
                 .getTensor();

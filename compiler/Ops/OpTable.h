@@ -32,6 +32,17 @@ enum class Promote : uint8_t {
   FloatOnly,
 };
 
+/// How `OpTable::elementwise` brings numbers to the result type. PyTorch's
+/// kernels differ in this.
+enum class Numbers : uint8_t {
+  /// Like any tensor: they round, wrap around and overflow to infinity.
+  Cast,
+  /// As Cast, but they are required to fit.
+  Checked,
+  /// As Cast, but a second operand of one element skips half precision.
+  WideSecond,
+};
+
 struct Definition {
   const torch::Schema *schema;
   /// Takes an operand for each of the schema's arguments. Gives the results,
@@ -60,8 +71,8 @@ public:
   /// fits a Tensor. The result takes the broadcast shape of all tensors.
   template <typename Callable>
   void elementwise(std::string_view baseName, Promote promote,
-                   Callable function) {
-    addElementwise(baseName, promote, erase(+function));
+                   Callable function, Numbers numbers = Numbers::Cast) {
+    addElementwise(baseName, promote, numbers, erase(+function));
   }
 
   /// Defines each overload of `baseName` that only takes and returns numbers,
@@ -127,7 +138,7 @@ private:
 
   void add(std::string_view name, const Function &function);
   void addElementwise(std::string_view baseName, Promote promote,
-                      const Function &function);
+                      Numbers numbers, const Function &function);
   void addNumeric(std::string_view baseName, const Function &function);
 
   std::map<std::string_view, Definition> definitions;

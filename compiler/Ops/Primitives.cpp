@@ -313,8 +313,8 @@ static Attribute toAttribute(const CompositeParameter &parameter,
     return builder.getBoolAttr(*flag);
   if (const auto *integer = std::get_if<int64_t>(&parameter.value))
     return builder.getI64IntegerAttr(*integer);
-  if (const auto *real = std::get_if<double>(&parameter.value))
-    return builder.getF64FloatAttr(*real);
+  if (const auto *real = std::get_if<Scalar>(&parameter.value))
+    return builder.getF64FloatAttr(real->specialize<double>());
   if (const auto *text = std::get_if<std::string>(&parameter.value))
     return builder.getStringAttr(*text);
   return builder.getDenseI64ArrayAttr(std::get<Ints>(parameter.value));
@@ -325,9 +325,13 @@ Tensor composite(std::string_view name, const Tensors &inputs,
                  const std::function<Tensor()> &body) {
   Emitter &emitter = Emitter::get();
   NamedAttrList attributes;
-  for (const CompositeParameter &parameter : parameters)
+  for (const CompositeParameter &parameter : parameters) {
+    const auto *real = std::get_if<Scalar>(&parameter.value);
+    if (real && !real->isConstant())
+      return body();
     attributes.append(parameter.name,
                       toAttribute(parameter, emitter.getBuilder()));
+  }
   return emitter
       .createComposite(name, inputs,
                        attributes.getDictionary(emitter.getContext()),

@@ -23,6 +23,9 @@ struct Tensor::Node {
   std::shared_ptr<const Recipe> recipe;
 };
 
+/// Whether `requireFits` is known to pass, without emitting anything.
+bool surelyFits(const Scalar &number, DType dtype);
+
 /// Runs `build`, and notes that its result is that of the ATen call.
 Tensor record(std::string_view name, const Operands &arguments,
               const std::function<Tensor()> &build);

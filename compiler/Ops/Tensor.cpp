@@ -56,6 +56,9 @@ Ints Tensor::allAxes() const {
 }
 
 Tensor Tensor::to(DType target) const {
+  // `scalar_tensor` refuses a number that a cast wraps around.
+  if (isNumber() && !surelyFits(*node->number, target))
+    return to(dtype()).to(target);
   if (isNumber())
     return record("aten.scalar_tensor", {*node->number, target}, [&] {
       Node typed = primitive::constant(*node->number, target).getNode();

@@ -20,7 +20,16 @@ static Tensor gelu(Tensor x, std::string approximate) {
 }
 
 static Tensor hardtanh(Tensor x, Scalar low, Scalar high) {
-  return clamp(x, Tensor(low).to(x.dtype()), Tensor(high).to(x.dtype()));
+  require(!isUnsigned(x.dtype()) || (low > -1 && high > -1),
+          "the limits {0} and {1} must not be negative for {2}", low, high,
+          x.dtype());
+  return clamp(x, convert(low, x.dtype()), convert(high, x.dtype()));
+}
+
+static Tensor threshold(Tensor x, Scalar limit, Scalar value) {
+  Tensor wide = widen(x);
+  return select(wide <= convert(limit, wide.dtype()), convert(value, x.dtype()),
+                x);
 }
 
 static Tensor elu(Tensor x, Scalar alpha, Scalar scale, Scalar inputScale) {
@@ -41,8 +50,15 @@ static Tensor softplus(Tensor x, Scalar beta, Scalar threshold) {
 }
 
 static Tensor softshrink(Tensor x, Scalar lambda) {
+  require(x.isFloat(), "the input must hold floats, but is {0}", x.dtype());
   require(lambda >= 0, "lambda must not be negative, but is {0}", lambda);
-  return x - clamp(x, -lambda, lambda);
+  Tensor bound = widen(convert(lambda, x.dtype())), wide = widen(x);
+  return (wide - clamp(wide, -bound, bound)).to(x.dtype());
+}
+
+static Tensor hardshrink(Tensor x, Scalar lambda) {
+  require(x.isFloat(), "the input must hold floats, but is {0}", x.dtype());
+  return select(abs(x) <= convert(lambda, x.dtype()), 0, x);
 }
 
 static Tensor logSigmoid(Tensor x) {
@@ -127,9 +143,9 @@ void addActivations(OpTable &ops) {
   ops.elementwise("aten.relu", Exact, [](T x) { return maximum(x, 0); });
   ops.elementwise("aten.relu6", Exact, [](T x) { return clamp(x, 0, 6); });
   ops.elementwise("aten.hardtanh", Exact, hardtanh);
-  ops.elementwise("aten.threshold", Exact, [](T x, Scalar limit, Scalar value) {
-    return select(x <= T(limit).to(x.dtype()), T(value).to(x.dtype()), x);
-  });
+  ops.elementwise("aten.threshold", Exact, threshold);
+  ops.elementwise("aten.softshrink", Exact, softshrink);
+  ops.elementwise("aten.hardshrink", Exact, hardshrink);
   ops.elementwise("aten.sigmoid", IntToFloat, sigmoid);
   ops.alias("aten.special_expit", "aten.sigmoid");
 
@@ -148,9 +164,6 @@ void addActivations(OpTable &ops) {
   activation("aten.celu", celu);
   activation("aten.selu", selu);
   activation("aten.softplus", softplus);
-  activation("aten.softshrink", softshrink);
-  activation("aten.hardshrink",
-             [](T x, Scalar lambda) { return select(abs(x) <= lambda, 0, x); });
   activation("aten.log_sigmoid", logSigmoid);
   ops.define("aten.log_sigmoid_forward", [](T x) {
     return tuple(call("aten.log_sigmoid", x), exp(-abs(x)));

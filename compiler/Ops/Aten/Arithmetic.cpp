@@ -5,11 +5,19 @@
 
 namespace taper::ops {
 
-static Tensor scale(const Tensor &x, const Scalar &factor) {
-  require(x.isFloat() || !factor.isFloat(),
-          "the factor {0} must be an integer for operands of {1}", factor,
+/// `x` plus or minus `alpha * y`, where `alpha` is rounded to the dtype of
+/// both.
+static Tensor addScaled(const Tensor &x, const Tensor &y, const Scalar &alpha,
+                        bool subtracts) {
+  require(x.isFloat() || !alpha.isFloat(),
+          "the factor {0} must be an integer for operands of {1}", alpha,
           x.dtype());
-  return x * Tensor(factor).to(x.dtype());
+  Tensor term = widen(y);
+  if (!alpha.equals(1)) {
+    requireFits(subtracts ? -alpha : alpha, x.dtype());
+    term = term * widen(Tensor(alpha).to(x.dtype()));
+  }
+  return (subtracts ? widen(x) - term : widen(x) + term).to(x.dtype());
 }
 
 static Tensor sign(Tensor x) {
@@ -59,8 +67,14 @@ static Tensor divide(Tensor x, Tensor y, optional<std::string> rounding) {
           "the rounding mode must be None, 'trunc' or 'floor', not '{0}'",
           *rounding);
   DType dtype = resultType({x, y});
-  return isFloat(dtype) ? trunc(call("aten.div.Tensor", x, y))
-                        : quotient(x.to(dtype), checkDivisor(y.to(dtype)));
+  if (!isFloat(dtype))
+    return quotient(x.to(dtype), checkDivisor(y.to(dtype)));
+  // Only under a lone divisor is the quotient not rounded first.
+  if (y.numel().equals(1))
+    return trunc(call("aten.div.Tensor", widen(x.to(dtype)),
+                      y.to(getComputeType(dtype))))
+        .to(dtype);
+  return trunc(call("aten.div.Tensor", x, y));
 }
 
 //===-- Powers ------------------------------------------------------------===//
@@ -90,6 +104,12 @@ static Tensor powerOfNumber(Tensor self, Scalar exponent) {
   DType dtype = resultType({self, exponent});
   require(isFloat(dtype) || exponent >= 0,
           "an integer cannot be raised to the negative power {0}", exponent);
+  // The rest of the trace assumes int64, so no result would agree with eager.
+  if (dtype == DType::Bool)
+    unsupported("a bool base and exponent, which PyTorch traces as int64 but "
+                "runs as bool; cast one of them");
+  if (dtype != DType::Float32)
+    requireFits(exponent, dtype);
   Tensor x = widen(self.to(dtype));
   if (exponent.equals(0))
     return full(x.shape(), 1, dtype);
@@ -103,7 +123,7 @@ static Tensor powerOfNumber(Tensor self, Scalar exponent) {
     return (1 / multiplyRepeatedly(x, constant == -1 ? 1 : 2)).to(dtype);
   if (std::abs(constant) == 0.5 && dtype != DType::Float16)
     return (constant > 0 ? sqrt(x) : rsqrt(x)).to(dtype);
-  return power(x, Tensor(exponent).to(x.dtype())).to(dtype);
+  return power(x, widen(Tensor(exponent).to(dtype))).to(dtype);
 }
 
 //===-- Rounding ----------------------------------------------------------===//
@@ -119,18 +139,26 @@ static Tensor roundDecimals(Tensor x, int64_t decimals) {
 void addArithmetic(OpTable &ops) {
   using T = Tensor;
   using enum Promote;
-  ops.elementwise("aten.add", Common,
-                  [](T x, T y, Scalar alpha) { return x + scale(y, alpha); });
-  ops.elementwise("aten.sub", Common,
-                  [](T x, T y, Scalar alpha) { return x - scale(y, alpha); });
-  ops.elementwise("aten.rsub", Common,
-                  [](T x, T y, Scalar alpha) { return y - scale(x, alpha); });
-  ops.elementwise("aten.mul", Common, [](T x, T y) { return x * y; });
+  using enum Numbers;
+  ops.elementwise("aten.add", Exact, [](T x, T y, Scalar alpha) {
+    return addScaled(x, y, alpha, /*subtracts=*/false);
+  });
+  ops.elementwise("aten.sub", Exact, [](T x, T y, Scalar alpha) {
+    return addScaled(x, y, alpha, /*subtracts=*/true);
+  });
+  ops.elementwise("aten.rsub", Exact, [](T x, T y, Scalar alpha) {
+    return addScaled(y, x, alpha, /*subtracts=*/true);
+  });
+  ops.elementwise(
+      "aten.mul", Common, [](T x, T y) { return x * y; }, WideSecond);
   ops.elementwise("aten.addcmul", Common, [](T x, T a, T b, Scalar value) {
-    return x + scale(a, value) * b;
+    return x + a * T(value).to(x.dtype()) * b;
   });
   ops.elementwise("aten.addcdiv", FloatOnly, [](T x, T a, T b, Scalar value) {
-    return x + scale(a, value) / b;
+    return x + a * value / b;
+  });
+  ops.elementwise("aten.lerp", FloatOnly, [](T start, T end, Scalar weight) {
+    return lerp(start, end, T(weight).to(start.dtype()));
   });
   ops.elementwise("aten.lerp", FloatOnly, lerp);
   ops.elementwise("aten.neg", Exact, [](T x) { return -x; });
@@ -139,10 +167,11 @@ void addArithmetic(OpTable &ops) {
   ops.elementwise("aten.sign", Exact, sign);
   ops.elementwise("aten.copysign", IntToFloat, copySign);
 
-  ops.elementwise("aten.div", IntToFloat, [](T x, T y) { return x / y; });
+  ops.elementwise(
+      "aten.div", IntToFloat, [](T x, T y) { return x / y; }, WideSecond);
   ops.elementwise("aten.div", None, divide);
   ops.elementwise("aten.reciprocal", IntToFloat, [](T x) { return 1 / x; });
-  ops.elementwise("aten.floor_divide", Common, floorDivide);
+  ops.elementwise("aten.floor_divide", Common, floorDivide, WideSecond);
   ops.elementwise("aten.remainder", Common, remainder);
   ops.elementwise("aten.fmod", Common,
                   [](T x, T y) { return fmod(x, checkDivisor(y)); });

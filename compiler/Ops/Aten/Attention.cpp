@@ -52,9 +52,8 @@ Tensor Attention::getOutput() const {
   if (bias)
     inputs.push_back(*bias);
   std::vector<CompositeParameter> parameters = {{"is_causal", isCausal},
-                                                {"has_bias", bias.has_value()}};
-  if (optional<double> constant = scale.constant())
-    parameters.push_back({"scale", *constant});
+                                                {"has_bias", bias.has_value()},
+                                                {"scale", scale}};
   return composite("attention", inputs, parameters, [&] {
     Tensor scores = getScores();
     Tensor weights = exp(scores - perRow(getPeaks(scores)));

@@ -12,14 +12,19 @@ static Tensor isFinite(Tensor x) {
 static Tensor where(Tensor condition, Tensor x, Tensor y) {
   require(condition.isBool() || condition.dtype() == DType::UInt8,
           "the condition must be bool, but is {0}", condition.dtype());
-  return select(condition, x, y);
+  // PyTorch lets a number overflow half precision here.
+  DType dtype = resultType({x, y});
+  for (Tensor *side : {&x, &y})
+    if (side->isNumber() && getComputeType(dtype) == dtype)
+      *side = convert(*side, dtype);
+  return select(condition, x.to(dtype), y.to(dtype));
 }
 
 static Tensor maskedFill(Tensor x, Tensor mask, Tensor value) {
   require(mask.isBool(), "the mask must be bool, but is {0}", mask.dtype());
   require(value.rank() == 0, "the value must be 0-d, but has the shape {0}",
           value.shape());
-  return select(mask, value.to(x.dtype()), x);
+  return select(mask, convert(value, x.dtype()), x);
 }
 
 static Tensor clampBetween(Tensor x, optional<Tensor> low,
@@ -85,11 +90,11 @@ void addComparisons(OpTable &ops) {
   ops.elementwise("aten.where", None, where);
   ops.elementwise("aten.masked_fill", None, maskedFill);
   ops.elementwise("aten.nan_to_num", None, nanToNum);
-  ops.elementwise("aten.clamp", Exact, clampBetween);
+  ops.elementwise("aten.clamp", Exact, clampBetween, Numbers::Checked);
   for (auto name : {"aten.maximum", "aten.max", "aten.clamp_min"})
-    ops.elementwise(name, Exact, maximum);
+    ops.elementwise(name, Exact, maximum, Numbers::Checked);
   for (auto name : {"aten.minimum", "aten.min", "aten.clamp_max"})
-    ops.elementwise(name, Exact, minimum);
+    ops.elementwise(name, Exact, minimum, Numbers::Checked);
   ops.elementwise("aten.fmax", Exact,
                   [](T x, T y) { return select(isNan(x) | (x < y), y, x); });
   ops.elementwise("aten.fmin", Exact,

@@ -53,6 +53,8 @@ static Tensor linspace(Scalar start, Scalar end, Size steps, MaybeDType asked) {
   require(steps >= 0, "the number of steps must not be negative, but is {0}",
           steps);
   DType dtype = asked.value_or(kDefaultFloat);
+  requireFits(start, dtype);
+  requireFits(end, dtype);
   if (!isFloat(dtype)) {
     start = start.toInt();
     end = end.toInt();
@@ -71,7 +73,7 @@ static Tensor eye(Size rows, Size columns, MaybeDType dtype) {
   return (iota(shape, 0) == iota(shape, 1)).to(dtype.value_or(kDefaultFloat));
 }
 
-static Tensor convert(Tensor x, MaybeDType dtype) {
+static Tensor copyAs(Tensor x, MaybeDType dtype) {
   return x.to(dtype.value_or(x.dtype()));
 }
 
@@ -122,7 +124,7 @@ void addCreation(OpTable &ops) {
     ops.define(name, [](Tensor x) { return x; });
   for (auto name : {"aten.to.dtype", "aten.to.dtype_layout", "aten.to.device",
                     "aten._to_copy", "prims.convert_element_type"})
-    ops.define(name, convert);
+    ops.define(name, copyAs);
   for (auto name : {"aten.to.other", "aten.type_as"})
     ops.define(name, [](Tensor x, Tensor like) { return x.to(like.dtype()); });
   ops.define("aten.copy", copy);

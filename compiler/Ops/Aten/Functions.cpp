@@ -13,12 +13,16 @@ static Tensor xlogy(Tensor x, Tensor y) {
   return select(vanishes, 0, x * log(y));
 }
 
-static Tensor logit(Tensor x, optional<Scalar> eps) {
-  if (eps)
-    x = select(
-        *eps < 0, x,
-        select(x < *eps, *eps, minimum(x, 1 - Tensor(*eps).to(x.dtype()))));
-  return log(x / (1 - x));
+// The bounds are rounded to the input's dtype, so the upper one may be 1.
+static Tensor logit(Tensor self, optional<Scalar> eps) {
+  DType dtype = self.isFloat() ? self.dtype() : kDefaultFloat;
+  Tensor x = self.to(dtype);
+  if (eps) {
+    Tensor low = convert(*eps, dtype);
+    x = select(*eps < 0, x, select(x < low, low, minimum(x, 1 - low)));
+  }
+  x = widen(x);
+  return log(x / (1 - x)).to(dtype);
 }
 
 // The difference of two equal infinities would be NaN.
@@ -66,7 +70,7 @@ void addFunctions(OpTable &ops) {
   function("aten.log2", log2);
   function("aten.log10", [](T x) { return log(x) * log10e; });
   function("aten.log1p", log1p);
-  function("aten.logit", logit);
+  ops.elementwise("aten.logit", Promote::None, logit);
   function("aten.logaddexp", logaddexp);
   function("aten.xlogy", xlogy);
   function("aten.erf", erf);

@@ -157,9 +157,9 @@ static Tensor indexFill(Tensor self, int64_t dim, Tensor index, Tensor value) {
           value.shape());
   Tensor x = atLeast1d(self);
   int64_t axis = x.axis(dim);
-  return reshape(
-      scatter(x, {wrapped(toVector(index), x, axis)}, {axis}, axis, value),
-      self.shape());
+  return reshape(scatter(x, {wrapped(toVector(index), x, axis)}, {axis}, axis,
+                         convert(value, x.dtype())),
+                 self.shape());
 }
 
 //===-- One index for each element ----------------------------------------===//
@@ -279,7 +279,7 @@ void addIndexing(OpTable &ops) {
     return putSlices(x, dim, at, source, std::nullopt);
   });
   ops.define("aten.index_add", [](T x, int64_t dim, T at, T y, Scalar alpha) {
-    return putSlices(x, dim, at, y * T(alpha).to(y.dtype()), Combiner::Sum);
+    return putSlices(x, dim, at, y * convert(alpha, y.dtype()), Combiner::Sum);
   });
   ops.define("aten.index_fill.int_Tensor", indexFill);
   ops.define("aten.index_fill.int_Scalar",
@@ -293,6 +293,7 @@ void addIndexing(OpTable &ops) {
     return scatterElements(x, dim, at, source, std::nullopt);
   });
   ops.define("aten.scatter.value", [](T x, int64_t dim, T at, Scalar value) {
+    requireFits(value, x.dtype());
     return scatterElements(x, dim, at, value, std::nullopt);
   });
   ops.define("aten.scatter_add", [](T x, int64_t dim, T at, T source) {

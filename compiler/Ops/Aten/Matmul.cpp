@@ -47,9 +47,10 @@ static Tensor mm(Tensor a, Tensor b) {
 
 /// `beta * x + alpha * y`. A `beta` of 0 hides even NaN in `x`.
 static Tensor accumulate(const Tensor &x, const Tensor &y, const Scalar &beta,
-                         const Scalar &alpha) {
-  Tensor scaled = y * Tensor(alpha).to(y.dtype());
-  Tensor offset = widen(x) * Tensor(beta).to(y.dtype());
+                         const Scalar &alpha, bool roundsFactors = false) {
+  DType dtype = roundsFactors ? x.dtype() : y.dtype();
+  Tensor scaled = y * widen(convert(alpha, dtype));
+  Tensor offset = widen(x) * widen(convert(beta, dtype));
   if (!beta.isTrue())
     offset = select(beta == 0, 0, offset);
   return (scaled + broadcastTo(offset, y.shape())).to(x.dtype());
@@ -60,7 +61,9 @@ static Tensor addmm(Tensor x, Tensor a, Tensor b, Scalar beta, Scalar alpha) {
   require(x.dtype() == a.dtype(),
           "the operands must have one dtype, but are {0} and {1}", x.dtype(),
           a.dtype());
-  return accumulate(x, multiplyOfRank<LhsRank, RhsRank>(a, b), beta, alpha);
+  // Only `addmv` takes its factors in half precision.
+  return accumulate(x, multiplyOfRank<LhsRank, RhsRank>(a, b), beta, alpha,
+                    /*roundsFactors=*/RhsRank == 1);
 }
 
 static Tensor addbmm(Tensor x, Tensor a, Tensor b, Scalar beta, Scalar alpha) {

@@ -65,9 +65,8 @@ static Tensor normalize(std::string_view name, const Tensor &x,
   std::vector<CompositeParameter> parameters = {
       std::move(extent),
       {"has_weight", weight.has_value()},
-      {"has_bias", bias.has_value()}};
-  if (optional<double> constant = eps.constant())
-    parameters.push_back({"eps", *constant});
+      {"has_bias", bias.has_value()},
+      {"eps", eps}};
   return composite(name, inputs, parameters, [&] {
     Tensor y = standardized() * weight.value_or(1);
     return bias ? y + *bias : y;

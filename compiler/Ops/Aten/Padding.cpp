@@ -91,6 +91,9 @@ void addPadding(OpTable &ops) {
   using enum PadMode;
   ops.define("aten.pad", padByName);
   ops.define("aten.constant_pad_nd", [](Tensor x, Shape amounts, Scalar value) {
+    for (const Size &amount : amounts)
+      if (!amount.isAtMost(0))
+        requireFits(value, x.dtype());
     return padTrailingAxes(x, amounts, Constant, value);
   });
   ops.define("aten.reflection_pad1d", padSpatial<Reflect, 1>);
