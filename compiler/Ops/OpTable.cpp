@@ -122,6 +122,26 @@ static bool takesTensor(const Schema &schema) {
 
 //===-- Adding definitions ------------------------------------------------===//
 
+static bool hasRunTimeNumber(const Operand &operand) {
+  if (operand.isList())
+    return std::ranges::any_of(operand.getList(), hasRunTimeNumber);
+  return operand.isScalar() && !operand.getScalar().isConstant();
+}
+
+/// A Scalar that cannot be specialized does not know which argument it is.
+static Rejection nameRunTimeArguments(const Rejection &rejection,
+                                      const Schema &schema,
+                                      const Operands &operands) {
+  std::string message = rejection.what(), names;
+  if (!message.ends_with("must be a constant"))
+    return rejection;
+  for (size_t i = 0; i < operands.size(); ++i)
+    if (hasRunTimeNumber(operands[i]))
+      names += (names.empty() ? ": `" : " or `") +
+               std::string(schema.arguments[i].name) + "`";
+  return {message + names, rejection.isUnsupported};
+}
+
 void OpTable::add(std::string_view name, const Function &function) {
   const Schema *schema = torch::findSchema(name);
   if (!schema)
@@ -131,7 +151,12 @@ void OpTable::add(std::string_view name, const Function &function) {
   if (const Definition *known = find(name); known && !known->isGeneric)
     rejectDefinition(name, "is given twice");
   auto run = [schema, function](const Operands &operands) {
-    return function.invoke(function.address, dropPlacement(*schema, operands));
+    try {
+      return function.invoke(function.address,
+                             dropPlacement(*schema, operands));
+    } catch (const Rejection &rejection) {
+      throw nameRunTimeArguments(rejection, *schema, operands);
+    }
   };
   definitions.insert_or_assign(schema->name, Definition{schema, run});
 }

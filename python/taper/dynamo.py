@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import re
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
-from operator import is_not, itemgetter
+from operator import attrgetter, is_not, itemgetter
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.source import is_from_unspecialized_param_buffer_source
-from torch._functorch._aot_autograd.descriptors import PlainAOTInput
+from torch._functorch._aot_autograd.descriptors import (
+    PlainAOTInput,
+    SyntheticBaseAOTInput,
+    ViewBaseAOTInput,
+)
 from torch.fx import GraphModule, Node
 from torch.nn import Parameter
 
-from taper.errors import Error
+from taper.errors import Error, UnsupportedError
 from taper.importer import aliases
-from taper.importer.captured import Captured, import_captured
-from taper.importer.types import storage_of
+from taper.importer.captured import Captured, import_captured, specialise
+from taper.importer.types import SYMBOLIC, storage_of
 from taper.program import Program, check_threads
 
 #: AOTAutograd passes one list, and expects it to be emptied.
@@ -60,16 +65,19 @@ def backend(
         keep_inference_input_mutations=True,
     )
     compiled: Callable[..., Any] = compiler(graph, example_inputs)
-    if frozen:
-        return compiled
+    has_warned = False
 
     def run(*inputs: Any) -> Any:
+        nonlocal has_warned
         try:
             return compiled(*inputs)
-        except _SharedMemoryError:
+        except _SharedMemoryError as error:
             # Dynamo does not guard against aliases that its examples lacked. Only the graph
             # from before functionalisation shows a write to one input through another.
-            return graph(*inputs)
+            if not has_warned:
+                warnings.warn(f"Taper runs such calls in PyTorch: {error}", RuntimeWarning, 2)
+                has_warned = True
+        return graph(*inputs)
 
     return run
 
@@ -107,6 +115,8 @@ def _compile(
     threads: int | None,
 ) -> Boxed:
     placeholders = graph.graph.find_nodes(op="placeholder")
+    for node in placeholders:
+        _reject_merged_inputs(node.meta.get("desc"), names)
     input_names = [
         names[origin.idx]
         if isinstance(origin := node.meta.get("desc"), PlainAOTInput)
@@ -115,11 +125,52 @@ def _compile(
     ]
 
     def build(constants: Mapping[int, torch.Tensor]) -> Boxed:
-        return _runner(import_captured(graph, input_names, constants), threads)
+        try:
+            return _runner(import_captured(graph, input_names, constants), threads)
+        except UnsupportedError:
+            # Dynamo passes every symbol as an input. If none is at fault, the first call raises.
+            if not any(isinstance(node.meta.get("val"), SYMBOLIC) for node in placeholders):
+                raise
+        positions = list(constants)
+
+        def build_for(inputs: Sequence[Any]) -> Boxed:
+            values = {at: inputs[at] for at in positions}
+            return _runner(import_captured(specialise(graph, inputs), input_names, values), threads)
+
+        return _specialised(build_for, placeholders)
 
     weights = [at for at, node in enumerate(placeholders) if _is_constant(node, frozen)]
     run = _frozen(build, weights) if weights else build({})
     run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+def _reject_merged_inputs(origin: object, names: Sequence[str]) -> None:
+    """AOTAutograd replaces such inputs by their memory and writes their offsets into the graph.
+    Nothing guards those offsets, so a later call could read and write the wrong elements."""
+    if isinstance(origin, SyntheticBaseAOTInput | ViewBaseAOTInput):
+        first = origin.base_of
+        name = repr(names[first.idx]) if isinstance(first, PlainAOTInput) else "one"
+        raise UnsupportedError(
+            f"unsupported inputs that overlap in memory while one is modified in place: {name} "
+            "and another; pass a clone, or pass one tensor and take its views in the function"
+        )
+
+
+def _specialised(build: Callable[[Sequence[Any]], Boxed], placeholders: Sequence[Node]) -> Boxed:
+    """Compiles a program for each set of values that the graph's symbols take."""
+    traced = [node.meta.get("val") for node in placeholders]
+    numbers = _selector([at for at, each in enumerate(traced) if isinstance(each, SYMBOLIC)])
+    tensors = _selector([at for at, each in enumerate(traced) if isinstance(each, torch.Tensor)])
+    programs: dict[tuple[object, ...], Boxed] = {}
+
+    def run(inputs: list[Any]) -> Sequence[Any]:
+        # A backward graph is given only the symbols that it computes with.
+        key = (*numbers(inputs), *map(attrgetter("shape"), tensors(inputs)))
+        if key not in programs:
+            programs[key] = build(inputs)
+        return programs[key](inputs)
+
     return run
 
 
@@ -146,7 +197,7 @@ def _frozen(build: Builder, positions: Sequence[int]) -> Boxed:
         parameters = select(inputs)
         key = tuple(map(id, parameters))
         if key not in programs:
-            program = _FrozenProgram(build, {at: inputs[at] for at in positions})
+            program = _FrozenProgram(build, positions, inputs)
             watches: list[object] = [
                 weakref.ref(each, lambda _: programs.pop(key, None)) for each in parameters
             ]
@@ -157,42 +208,67 @@ def _frozen(build: Builder, positions: Sequence[int]) -> Boxed:
 
 
 class _FrozenProgram:
-    """A buffer is constant only until it changes: another graph or eager code may keep state
-    in it. The program is then compiled again, with that buffer as an input."""
+    """Is compiled again when a weight changes. New parameters mean a new checkpoint, which is
+    frozen in turn. A buffer that changes without them is state, and becomes an input."""
 
-    def __init__(self, build: Builder, weights: Mapping[int, torch.Tensor]) -> None:
+    def __init__(self, build: Builder, positions: Sequence[int], inputs: list[Any]) -> None:
         self._build = build
         self._lock = threading.Lock()
-        # An inference tensor does not count its changes, so it is an input from the start.
-        buffers = {
-            at: each
-            for at, each in weights.items()
-            if not isinstance(each, Parameter) and not each.is_inference()
-        }
-        # Holding a buffer and its memory keeps their addresses from being reused.
-        self._held = [(each, each.untyped_storage()) for each in buffers.values()]
-        self._stamps = {at: _stamp(each) for at, each in buffers.items()}
-        values = {
-            at: each for at, each in weights.items() if isinstance(each, Parameter) or at in buffers
-        }
-        self._run = build(values)
-        # A later compilation must not pick up changes to the parameters.
-        self._values = {at: each.detach().clone() for at, each in values.items()} if buffers else {}
+        self._freeze(positions, inputs)
 
     def run(self, inputs: list[Any]) -> Sequence[Any]:
         with self._lock:
-            changed = {at for at, stamp in self._stamps.items() if _stamp(inputs[at]) != stamp}
-            if changed:
-                values = {at: each for at, each in self._values.items() if at not in changed}
-                self._run = self._build(values)
-                self._stamps = {at: each for at, each in self._stamps.items() if at in values}
-                self._values = values if self._stamps else {}
-        return self._run(inputs)
+            if not self._stamps.match(inputs):
+                changed = self._stamps.changed(inputs)
+                is_checkpoint = any(isinstance(inputs[at], Parameter) for at in changed)
+                kept = [at for at in self._stamps.positions if is_checkpoint or at not in changed]
+                self._freeze(kept, inputs)
+            run = self._run
+        return run(inputs)
+
+    def _freeze(self, positions: Sequence[int], inputs: list[Any]) -> None:
+        # An inference tensor does not count its changes, so such a buffer is taken for state.
+        weights = {
+            at: each
+            for at in positions
+            if isinstance(each := inputs[at], Parameter) or not each.is_inference()
+        }
+        self._stamps, self._run = _Stamps(weights), self._build(weights)
 
 
-def _stamp(buffer: torch.Tensor) -> tuple[int, int, int] | None:
-    """Changes when a buffer is replaced, given other memory or written in place."""
-    return None if buffer.is_inference() else (id(buffer), buffer.data_ptr(), buffer._version)
+class _Stamps:
+    """Notices when a weight is replaced, given other memory or written in place."""
+
+    def __init__(self, weights: Mapping[int, torch.Tensor]) -> None:
+        self.positions = list(weights)
+        self._counted = [at for at, each in weights.items() if not each.is_inference()]
+        self._select_all, self._select_counted = _selector(self.positions), _selector(self._counted)
+        # This keeps addresses from being reused. A parameter must be free to end its program.
+        self._held: list[object] = [each.untyped_storage() for each in weights.values()]
+        self._held += [each for each in weights.values() if not isinstance(each, Parameter)]
+        self._ids = list(map(id, weights.values()))
+        self._addresses = [each.data_ptr() for each in weights.values()]
+        self._versions = [weights[at]._version for at in self._counted]
+
+    def match(self, inputs: list[Any]) -> bool:
+        """Runs on every call, so it has no loop in Python."""
+        weights = self._select_all(inputs)
+        return (
+            list(map(id, weights)) == self._ids
+            and list(map(torch.Tensor.data_ptr, weights)) == self._addresses
+            and list(map(attrgetter("_version"), self._select_counted(inputs))) == self._versions
+        )
+
+    def changed(self, inputs: list[Any]) -> set[int]:
+        versions = dict(zip(self._counted, self._versions, strict=True))
+        return {
+            at
+            for at, identity, address in zip(
+                self.positions, self._ids, self._addresses, strict=True
+            )
+            if (id(inputs[at]), inputs[at].data_ptr()) != (identity, address)
+            or (at in versions and inputs[at]._version != versions[at])
+        }
 
 
 def _runner(captured: Captured, threads: int | None) -> Boxed:

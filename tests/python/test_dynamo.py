@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import warnings
 import weakref
 
 import pytest
@@ -60,6 +61,64 @@ def test_weight_updates_show_unless_frozen(freeze):
     model[0].weight.data.mul_(2)
     model[1].running_mean.data.add_(1)
     torch.testing.assert_close(run(x), before if freeze else model(x))
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """The number of arguments of each program that is compiled."""
+    counts = []
+
+    def record(*args, **kwargs):
+        program = taper.Program(*args, **kwargs)
+        counts.append(len(program.inputs))
+        return program
+
+    monkeypatch.setattr(dynamo, "Program", record)
+    return counts
+
+
+LOADS = {
+    "in place": lambda model, new: model.load_state_dict(new.state_dict()),
+    "assigned": lambda model, new: model.load_state_dict(new.state_dict(), assign=True),
+    "new memory": lambda model, new: setattr(model[0].weight, "data", new[0].weight.data),
+}
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_new_checkpoint_is_frozen_again(load, builds):
+    model, x = network(), torch.randn(1, 2, 4, 4)
+    for _ in range(3):
+        LOADS[load](model, network())
+        for _ in range(2):
+            torch.testing.assert_close(compiled(model, freeze=True)(x), model(x))
+    assert builds == [1, 1, 1]
+
+
+def test_new_checkpoint_reaches_every_shape():
+    model = network()
+    run = compiled(model, freeze=True, dynamic=False)
+    for rows in 1, 2, 1:
+        x = torch.randn(rows, 2, 4, 4)
+        torch.testing.assert_close(run(x), model(x))
+        model.load_state_dict(network().state_dict())
+
+
+def test_buffer_that_changes_alone_becomes_an_input(builds):
+    model, x = network(), torch.randn(1, 2, 4, 4)
+    run = compiled(model, freeze=True)
+    for _ in range(3):
+        torch.testing.assert_close(run(x), model(x))
+        model[1].running_mean.add_(1)
+    assert builds == [1, 2]
+
+
+def test_parameters_made_in_inference_mode_are_frozen(builds):
+    with torch.inference_mode():
+        model, x = nn.Linear(2, 2), torch.randn(1, 2)
+        run = compiled(model, freeze=True)
+        for _ in range(2):
+            torch.testing.assert_close(run(x), model(x))
+    assert builds == [1]
 
 
 def test_frozen_instances_of_one_class_keep_their_own_weights():
@@ -127,12 +186,13 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_frozen_buffer_that_changes_is_seen_and_parameters_are_not(change):
+def test_frozen_buffers_and_parameters_that_change(change):
     model, x = Split(CHANGES[change]), torch.randn(2)
     run, eager = compiled(model, freeze=True, fullgraph=False), copy.deepcopy(model)
     for _ in range(3):
         torch.testing.assert_close(run(x), eager(x))
         model.scale.add_(1)
+        eager.scale.add_(1)
 
 
 @pytest.mark.parametrize("made_in", [torch.no_grad, torch.inference_mode])
@@ -214,6 +274,46 @@ def test_sizes_and_numbers_that_change(freeze):
     for rows, count, scale in (2, 3, 0.5), (3, 2, 1.5), (5, 4, -2.0), (1, 4, 3.0):
         x = torch.randn(rows, 4)
         torch.testing.assert_close(run(x, count, scale), f(x, count, scale))
+
+
+@pytest.mark.parametrize("freeze", [False, True])
+def test_size_that_must_be_a_constant_is_specialised(freeze, builds):
+    scale = nn.Parameter(torch.randn(()))
+
+    def f(x):
+        groups = x.shape[1]
+        y = nn.functional.conv2d(x, torch.ones(groups, 1, 3, 3), groups=groups) * scale
+        return y, y[:, groups // 2 :], groups + 1
+
+    run = compiled(f, freeze=freeze)
+    for channels in 2, 3, 4, 3:
+        x = torch.randn(1, channels, 4, 4)
+        torch.testing.assert_close(run(x), f(x), check_stride=True)
+    assert len(builds) == 3
+    scale.add_(1)
+    torch.testing.assert_close(run(x), f(x))
+
+
+def test_number_that_must_be_a_constant_is_specialised():
+    def f(x, step):
+        return nn.functional.conv1d(x.add_(1), torch.ones(1, 1, 2), stride=step)
+
+    for step in 2, 3, 4:
+        check(f, torch.randn(1, 1, 12), step)
+
+
+def test_refusal_that_leads_to_specialising_names_the_argument(monkeypatch):
+    def f(x):
+        return nn.functional.conv2d(x, torch.ones(x.shape[1], 1, 3, 3), groups=x.shape[1])
+
+    monkeypatch.setattr(dynamo, "specialise", lambda graph, inputs: graph)
+    with pytest.raises(taper.UnsupportedError, match="must be a constant: `groups`"):
+        compiled(f, dynamic=True)(torch.randn(1, 2, 4, 4))
+
+
+def test_missing_operator_in_a_dynamic_graph_is_reported():
+    with pytest.raises(taper.UnsupportedError, match=r"(?s)linalg_matrix_exp.*test_dynamo.py:"):
+        compiled(lambda x: torch.linalg.matrix_exp(x), dynamic=True)(torch.randn(2, 2))
 
 
 def test_view_whose_size_is_computed_in_floats():
@@ -311,23 +411,31 @@ def test_two_inputs_that_are_one_tensor():
     check(f, x, x)
 
 
-def test_inputs_that_share_memory_only_in_a_later_call():
-    def f(a, b):
-        a.add_(b)
-        return b * 2
+@pytest.mark.parametrize("freeze", [False, True])
+def test_inputs_that_share_memory_only_in_a_later_call_warn_once(freeze):
+    weight = nn.Parameter(torch.randn(4))
 
-    run, x = compiled(f), torch.randn(4)
-    run(torch.randn(4), torch.randn(4))
-    y = x.clone()
-    torch.testing.assert_close((run(x, x.view(4)), x), (f(y, y.view(4)), y))
+    def f(a, rest):
+        a.add_(rest[0] * weight)
+        return rest[0] * 2
 
-
-def test_frozen_graph_names_the_inputs_that_share_memory():
-    weight, x = nn.Parameter(torch.randn(4)), torch.randn(4)
-    run = compiled(lambda a, rest: a.add_(rest[0] * weight), freeze=True)
+    run, x = compiled(f, freeze=freeze), torch.randn(4)
     run(torch.randn(4), [torch.randn(4)])
-    with pytest.raises(taper.Error, match=r"'a' is modified .* with argument 'rest\[0\]'"):
-        run(x, [x.view(4)])
+    y = x.clone()
+    with pytest.warns(RuntimeWarning, match=r"PyTorch: .*'a' is modified .* argument 'rest\[0\]'"):
+        torch.testing.assert_close((run(x, [x.view(4)]), x), (f(y, [y.view(4)]), y))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        torch.testing.assert_close((run(x, [x.view(4)]), x), (f(y, [y.view(4)]), y))
+
+
+@pytest.mark.parametrize(
+    "views",
+    [lambda x: (x[:2], x[1:]), lambda x: (x, x.t()), lambda x: (x[:2].detach(), x[1:].detach())],
+)
+def test_modified_input_that_overlaps_another_is_refused(views):
+    with pytest.raises(BackendCompilerFailed, match=r"overlap in memory .*'[ab]' and another"):
+        compiled(lambda a, b: a.add_(1) + b)(*views(torch.randn(3, 3)))
 
 
 def test_as_strided_on_a_view():

@@ -6,6 +6,7 @@ therefore returns only whole buffers, and outputs that are views are made from t
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,10 @@ from typing import Any
 
 import sympy
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 
 from taper import _compiler
 from taper.importer import aliases
@@ -73,6 +77,23 @@ def import_captured(
     outputs = _Outputs(importer, placeholders, returned)
     makers = list(map(outputs.describe, returned))
     return Captured(importer.finish(), arguments, makers)
+
+
+def specialise(graph: GraphModule, inputs: Sequence[Any]) -> GraphModule:
+    """A copy of a graph with symbolic sizes that has those of `inputs` instead."""
+    fixed = GraphModule(graph, copy.deepcopy(graph.graph))
+    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    fakes = [
+        mode.from_tensor(each.detach()) if isinstance(each, torch.Tensor) else each
+        for each in inputs
+    ]
+    for node in fixed.graph.nodes:
+        # These name the symbols of the first trace.
+        node.meta.pop("unbacked_bindings", None)
+    # The graph already has the casts of the autocast region that it was traced in.
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        FakeTensorProp(fixed, mode).propagate_dont_convert_inputs(*fakes)
+    return fixed
 
 
 def _is_dynamic(size: object) -> bool:
