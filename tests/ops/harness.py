@@ -167,7 +167,7 @@ def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
                 for path in PATHS:
                     yield pytest.param(case, mode, path, id=f"{name}-{mode}-{path}")
 
-    @pytest.mark.parametrize(("case", "mode", "path"), variants())
+    @pytest.mark.parametrize(("case", "mode", "path"), list(variants()))
     def test(case: Case, mode: str, path: str) -> None:
         check(case, mode, path)
 
