@@ -1,5 +1,7 @@
 #include "compiler/Ops/ArgumentSizes.h"
 
+#include "llvm/ADT/SetVector.h"
+
 using namespace mlir;
 
 namespace taper::ops {
@@ -122,6 +124,10 @@ bool Solver::apply(Equation equation) {
   return true;
 }
 
+static std::string describeAxis(int64_t axis, const std::string &name) {
+  return "dim " + std::to_string(axis) + " of argument " + name;
+}
+
 void bindArgumentSizes(Block &body, ArrayRef<std::string> names,
                        Bindings &bindings) {
   std::vector<Equation> open;
@@ -130,15 +136,62 @@ void bindArgumentSizes(Block &body, ArrayRef<std::string> names,
     if (!argument)
       continue;
     for (int64_t axis : llvm::seq(bind.getShapeExpressions().getNumResults()))
-      open.push_back({bind, axis,
-                      "dim " + std::to_string(axis) + " of argument " +
-                          names[argument.getArgNumber()]});
+      open.push_back(
+          {bind, axis, describeAxis(axis, names[argument.getArgNumber()])});
   }
   // A size that no order solves stays a symbol of its own.
   Solver solver(bindings);
   while (std::erase_if(
       open, [&](const Equation &equation) { return solver.apply(equation); })) {
   }
+}
+
+/// The first argument, and its axis, whose declared size holds `symbol`.
+static std::pair<BlockArgument, int64_t> findAxis(Value symbol) {
+  for (auto bind :
+       symbol.getParentBlock()->getOps<torch::BindSymbolicShapeOp>()) {
+    auto argument = dyn_cast<BlockArgument>(Value(bind.getTensor()));
+    auto symbols = bind.getSymbols();
+    size_t position = llvm::find(symbols, symbol) - symbols.begin();
+    for (auto [axis, size] :
+         llvm::enumerate(bind.getShapeExpressions().getResults()))
+      if (argument && size.isFunctionOfSymbol(position))
+        return {argument, axis};
+  }
+  return {};
+}
+
+void assertOnArguments(const Scalar &holds, Value condition,
+                       std::string_view message, ArrayRef<std::string> names,
+                       Bindings &bindings) {
+  if (holds.isConstant())
+    return require(holds, "{0}", message);
+  Emitter &emitter = Emitter::get();
+  SmallVector<Value> values;
+  std::string text = emitter.formatMessage("{0}", {message}, values);
+  auto add = [&](std::string_view format, std::string_view place,
+                 const Scalar &value) {
+    text += values.empty() ? ", but " : " and ";
+    text += emitter.formatMessage(format, {place, value}, values);
+  };
+  SetVector<Value> sources;
+  sources.insert(condition);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Value source = sources[i];
+    if (!isa<torch::IntType, torch::FloatType, torch::BoolType>(
+            source.getType()))
+      continue;
+    if (auto number = dyn_cast<BlockArgument>(source)) {
+      add("argument {0} is {1}", names[number.getArgNumber()],
+          bindings[number].getScalar());
+    } else if (!source.getDefiningOp<torch::SymbolicIntOp>()) {
+      sources.insert_range(source.getDefiningOp()->getOperands());
+    } else if (auto [tensor, axis] = findAxis(source); tensor) {
+      add("{0} has size {1}", describeAxis(axis, names[tensor.getArgNumber()]),
+          bindings[tensor].getTensor().size(axis));
+    }
+  }
+  emitter.emitAssert(holds.toBool(), text, values);
 }
 
 } // namespace taper::ops

@@ -13,4 +13,10 @@ using Bindings = llvm::DenseMap<mlir::Value, Operand>;
 void bindArgumentSizes(mlir::Block &body, llvm::ArrayRef<std::string> names,
                        Bindings &bindings);
 
+/// Asserts `holds`, which is the value of `condition`. A failure gives
+/// `message`, and the arguments' sizes and numbers that the condition reads.
+void assertOnArguments(const Scalar &holds, mlir::Value condition,
+                       std::string_view message,
+                       llvm::ArrayRef<std::string> names, Bindings &bindings);
+
 } // namespace taper::ops

@@ -22,6 +22,11 @@ static std::string getOperatorName(Operation *op) {
   return name.str();
 }
 
+/// A condition that the trace recorded, by an operator that no user wrote.
+static bool isTraceCheck(Operation *op) {
+  return getOperatorName(op) == "aten._assert_scalar";
+}
+
 namespace {
 
 /// Everything that cannot be lowered, gathered for one message.
@@ -103,6 +108,8 @@ private:
   std::unique_ptr<Block> body;
   Emitter emitter;
 
+  /// The arguments' names, as messages give them.
+  std::vector<std::string> names;
   Bindings bindings;
   /// Mutable tensors that are other ones under a new name.
   DenseMap<Value, Value> roots;
@@ -352,6 +359,13 @@ LogicalResult FunctionLowering::lower(Operation *op) {
     }
     return success();
   }
+  if (isa<torch::AtenOp>(op) && isTraceCheck(op)) {
+    Value condition = op->getOperand(0);
+    assertOnArguments(read(condition).getScalar(), condition,
+                      Parameter<std::string>::from(read(op->getOperand(1))),
+                      names, bindings);
+    return success();
+  }
   auto aten = dyn_cast<torch::AtenOp>(op);
   const Definition *definition =
       aten ? OpTable::get().find(aten.getSchema().name) : nullptr;
@@ -367,7 +381,7 @@ LogicalResult FunctionLowering::lower(Operation *op) {
 LogicalResult FunctionLowering::lowerBlock(Block &block) {
   for (Operation &op : block) {
     emitter.setLocation(
-        isa<torch::AtenOp>(op)
+        isa<torch::AtenOp>(op) && !isTraceCheck(&op)
             ? core::withOperator(op.getLoc(), getOperatorName(&op))
             : op.getLoc());
     try {
@@ -379,7 +393,8 @@ LogicalResult FunctionLowering::lowerBlock(Block &block) {
         missing.add(&op, rejection.what());
       else if (missing.empty())
         return emitError(op.getLoc())
-               << getOperatorName(&op) << ": " << rejection.what();
+               << (isTraceCheck(&op) ? "" : getOperatorName(&op) + ": ")
+               << rejection.what();
       skip(&op);
     } catch (const Unavailable &) {
       skip(&op);
@@ -391,7 +406,6 @@ LogicalResult FunctionLowering::lowerBlock(Block &block) {
 //===-- Functions ---------------------------------------------------------===//
 
 void FunctionLowering::lowerArguments() {
-  std::vector<std::string> names;
   for (BlockArgument argument : function.getArguments()) {
     unsigned position = argument.getArgNumber();
     auto name =

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
@@ -127,7 +128,7 @@ class Symbols:
             return self._apply(name, list(map(visit, operands)), guard)
 
         condition = visit(ast.parse(guard, mode="eval").body)
-        self._emitter.require(condition, f"the program was traced for inputs where {guard}")
+        self._emitter.require(condition, f"the program was traced for inputs where {_spell(guard)}")
 
     def _apply(self, name: str, operands: Sequence[object], whole: object) -> Value:
         def compute(*scalars: object) -> Value:
@@ -141,6 +142,22 @@ class Symbols:
         if len(operands) <= 2:
             return compute(*operands)
         return reduce(compute, operands[2:], compute(*operands[:2]))
+
+
+def _spell(guard: str) -> str:
+    """Turns `((-1) + L['x'].size()[1]) != 1` into `x.size(1) - 1 != 1`."""
+
+    class Reorder(ast.NodeTransformer):
+        def visit_BinOp(self, node: ast.BinOp) -> ast.BinOp:
+            self.generic_visit(node)
+            match node:
+                case ast.BinOp(ast.UnaryOp(ast.USub(), negated), ast.Add(), other):
+                    return ast.BinOp(other, ast.Sub(), negated)
+            return node
+
+    text = ast.unparse(Reorder().visit(ast.parse(guard, mode="eval")))
+    text = re.sub(r"\bL\['(\w+)'\]", r"\1", text)
+    return re.sub(r"\.size\(\)\[(\d+)\]", r".size(\1)", text)
 
 
 def _as_sum(size: sympy.Expr, plain: set[sympy.Expr]) -> dict[sympy.Expr, int]:
