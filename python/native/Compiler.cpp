@@ -46,10 +46,15 @@ namespace {
 
 using driver::Stage;
 
-Module readModule(const std::string &path) {
+/// Paths come as bytes, since they need not be UTF-8.
+Module readModule(const nb::bytes &name) {
+  std::string path(name.c_str(), name.size());
   auto file = llvm::MemoryBuffer::getFile(path);
   if (!file)
     raise({"cannot read " + path + ": " + file.getError().message()});
+  // Some editors start a file with a byte-order mark.
+  if (StringRef text = (*file)->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
+    *file = llvm::MemoryBuffer::getMemBufferCopy(text, path);
   // Given no ownership, the reader copies weights out of the file, which may
   // then be overwritten.
   llvm::SourceMgr sources;
@@ -78,7 +83,8 @@ std::string printModule(const Module &module, bool weights, bool locations) {
   return text;
 }
 
-void writeModule(const Module &module, const std::string &path, bool bytecode) {
+void writeModule(const Module &module, const nb::bytes &name, bool bytecode) {
+  std::string path(name.c_str(), name.size());
   std::error_code error;
   llvm::raw_fd_ostream file(path, error);
   if (!error) {

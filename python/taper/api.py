@@ -10,7 +10,7 @@ from typing import Any
 
 from taper.errors import Error, UnsupportedError
 from taper.module import Module
-from taper.program import Program, check_threads
+from taper.program import Program, check_threads, encode_path
 
 _STAGES = ("torch", "core", "linalg")
 
@@ -92,9 +92,12 @@ def _import(
         if source.suffix == ".onnx":
             raise UnsupportedError(f"unsupported source {source}: Taper does not read ONNX")
         if source.suffix not in (".pt2", ".mlir", ".mlirbc"):
-            raise Error(f"cannot tell what {source} holds; expected .pt2, .mlir or .mlirbc")
+            raise Error(
+                f"cannot tell what {source} holds; expected .pt2, .mlir or .mlirbc. "
+                "A .pt2 file comes from torch.export.save"
+            )
         if source.suffix != ".pt2":
-            source = Module(_compiler.Module.read(str(source)))
+            source = Module(_compiler.Module.read(encode_path(source)))
     if isinstance(source, Module):
         if dynamic_shapes is not None:
             raise Error("a module's types fix its shapes, so it takes no `dynamic_shapes`")

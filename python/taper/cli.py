@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import statistics
@@ -27,6 +28,10 @@ _SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 for a `taper.Error`. Wrong usage exits with 2."""
+    for stream in (sys.stdout, sys.stderr):
+        # A path that is printed need not be UTF-8.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     parser = _make_parser()
     options, rest = parser.parse_known_args(argv)
     # argparse leaves over any inputs that follow an option.
@@ -84,6 +89,9 @@ def _make_parser() -> argparse.ArgumentParser:
         command.add_argument("--threads", type=int, metavar="N", help="default: all it may use")
     run.add_argument("-o", "--output", metavar="FOLDER", help="write each result as NAME.npy")
     bench.add_argument("--runs", type=_parse_count, metavar="N", help="default: two seconds' worth")
+
+    ops = add("ops", _list_operators, "list the operators that Taper defines")
+    ops.add_argument("text", nargs="?", default="", help="list only names that contain this")
     return parser
 
 
@@ -98,6 +106,15 @@ def _parse_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a positive integer, but got '{text}'")
     return int(text)
+
+
+def _list_operators(options: argparse.Namespace) -> None:
+    from taper import _compiler
+
+    names = [name for name in _compiler.defined_operators() if options.text.lower() in name.lower()]
+    if not names:
+        raise Error(f"no operator's name contains '{options.text}'")
+    print(*names, sep="\n")
 
 
 def _lower(options: argparse.Namespace) -> None:
@@ -123,6 +140,10 @@ def _compile(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.output:
+        for path in (Path(options.output), *Path(options.output).parents):
+            if path.exists() and not path.is_dir():
+                raise Error(f"-o names a folder for the results, but '{path}' is a file")
     program = _open_program(options)
     given = _read_inputs(program, options.inputs)
     if missing := [str(spec) for i, spec in enumerate(program.inputs) if i not in given]:
@@ -213,7 +234,15 @@ def _get_dtype(spec: TensorSpec) -> np.dtype[Any]:
 def _open_program(options: argparse.Namespace) -> Program:
     if Path(options.program).suffix in _SOURCE_SUFFIXES:
         return taper.compile(options.program, threads=options.threads)
-    return taper.load(options.program, threads=options.threads)
+    try:
+        return taper.load(options.program, threads=options.threads)
+    except Error as error:
+        if not str(error).endswith("not a Taper program"):
+            raise
+        raise Error(
+            f"{error}; expected a file from `taper compile`, a .pt2 file from torch.export.save, "
+            "or a .mlir or .mlirbc file"
+        ) from None
 
 
 def _read_inputs(program: Program, items: Sequence[str]) -> dict[int, Any]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from taper.errors import Error
+from taper.program import encode_path
 from taper.structure import Structure
 
 if TYPE_CHECKING:
@@ -42,19 +43,28 @@ class Module:
     def __str__(self) -> str:
         return self.text()
 
+    def __reduce__(self) -> NoReturn:
+        raise Error("a Module cannot be pickled; write it with save(path), and pass on the path")
+
+    def __deepcopy__(self, memo: object) -> Module:
+        return self
+
+    def __copy__(self) -> Module:
+        return self
+
     def __repr__(self) -> str:
         return f"<taper.Module at stage {self.stage!r}>"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes MLIR bytecode if the name ends in `.mlirbc`, and text otherwise."""
-        name = os.fspath(path)
-        self._native.write(name, name.endswith(".mlirbc"))
+        name = encode_path(path)
+        self._native.write(name, name.endswith(b".mlirbc"))
 
     def interpret(self, *arguments: ArrayLike) -> list[NDArray[Any]]:
         """Runs the function on the reference interpreter, which is exact but very slow.
 
-        Arguments and results are flat. A scalar result is 0-d, and the new value of an updated
-        argument is a result too.
+        It takes one array for each argument, outside any container, and returns a list of them.
+        A scalar result is 0-d, and the new value of an updated argument is a result too.
         """
         if self.stage == "linalg":
             raise Error("only torch and core modules can be interpreted, not a linalg one")

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from taper import _runtime
 from taper.errors import Error
@@ -93,7 +93,16 @@ class Program:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes code and weights to one file. A failure leaves any old file whole."""
-        self._executable.save(_encode_path(path), self._structure.to_json().encode())
+        self._executable.save(encode_path(path), self._structure.to_json().encode())
+
+    def __reduce__(self) -> NoReturn:
+        raise Error(
+            "a Program cannot be pickled; write it with save(path), and read it with "
+            "taper.load(path)"
+        )
+
+    def __copy__(self) -> Program:
+        return self
 
     def __deepcopy__(self, memo: object) -> Program:
         # Nothing in a program can change, so a model that holds one can share it with its copies.
@@ -107,7 +116,7 @@ class Program:
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Program:
     """Loads a program that `Program.save` wrote. It is machine code: trust it as a library."""
     check_threads(threads)
-    compiled, text = _runtime.load(_encode_path(path))
+    compiled, text = _runtime.load(encode_path(path))
     try:
         structure = Structure.from_json(text) if text else None
     except (KeyError, TypeError, ValueError) as error:
@@ -130,8 +139,13 @@ def _decode(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
 
 
-def _encode_path(path: str | os.PathLike[str]) -> bytes:
-    encoded = os.fsencode(path)
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    try:
+        encoded = os.fsencode(path)
+    except TypeError:
+        raise Error(f"expected the path of a file, but got a {type(path).__name__}") from None
+    except UnicodeError:
+        raise Error(f"the file system cannot spell the path {os.fspath(path)!r}") from None
     if b"\0" in encoded:
         raise Error(f"the path {os.fspath(path)!r} holds a null character")
     return encoded

@@ -50,7 +50,7 @@ def parse(text: str) -> taper.Module:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "graph.mlir")
         file.write_text(text)
-        return taper.Module(_compiler.Module.read(str(file)))
+        return taper.Module(_compiler.Module.read(bytes(file)))
 
 
 def interpret(module: taper.Module, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:

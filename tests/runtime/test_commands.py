@@ -1,5 +1,6 @@
 """The `taper` command."""
 
+import logging
 import re
 import subprocess
 import sys
@@ -61,6 +62,38 @@ def test_run_writes_and_summarises_results(run, tmp_path, arguments):
     assert re.search(r"float32\[2, 3\] +-0.5 +0.75 +2 +-0.5 0 0.5 1 \.\.\.", printed)
 
 
+def test_ops_lists_and_filters(run):
+    everything, some = run("ops").split(), run("ops SoftMax").split()
+    assert "aten.add.Tensor" in everything and "aten.softmax.int" in some
+    assert some == [name for name in everything if "softmax" in name]
+
+
+def test_paths_need_not_be_utf8(run, tmp_path):
+    Path("b\udcff.pt2").write_bytes(Path("scale.pt2").read_bytes())
+    run("lower b\udcff.pt2 --to core -o b\udcff.mlir")
+    run("compile b\udcff.mlir")
+    for index, suffix in enumerate(["mlir", "taper"]):
+        run(f"run b\udcff.{suffix} x.npy y.npy -o {tmp_path}/\udcff{index}")
+        np.testing.assert_array_equal(load_only_result(tmp_path / f"\udcff{index}"), X * Y - Y)
+    assert "cannot read" in run("run absent\udcff.mlir", status=1)
+
+
+def test_byte_order_mark_is_skipped(run, tmp_path):
+    Path("marked.mlir").write_text(run("lower scale.pt2 --to core"), encoding="utf-8-sig")
+    run(f"run marked.mlir x.npy y.npy -o {tmp_path}")
+    np.testing.assert_array_equal(load_only_result(tmp_path), X * Y - Y)
+
+
+def test_bad_pt2_gives_one_message(run, caplog):
+    logging.getLogger("torch.export").addHandler(caplog.handler)
+    torch.save({"weight": torch.ones(2)}, "weights.pt2")
+    Path("cut.pt2").write_bytes(Path("scale.pt2").read_bytes()[:500])
+    messages = [run(f"run {name}.pt2", status=1) for name in ("weights", "cut")]
+    logging.getLogger("torch.export").removeHandler(caplog.handler)
+    assert all("torch.export.save" in each and each.count("\n") == 1 for each in messages)
+    assert not caplog.records
+
+
 def test_lowered_text_compiles(run, tmp_path):
     assert "linalg.generic" in run("lower scale.pt2 --to linalg")
     assert not run("lower scale.pt2 --to core -o lowered.mlir")
@@ -109,6 +142,11 @@ def test_bench_makes_up_missing_inputs(run):
         ("run scale.taper scale.pt2 y.npy", "cannot read 'scale.pt2' as a .npy file for 'x'"),
         ("run scale.taper objects.npy y.npy", "cannot read 'objects.npy'"),
         ("run x.npy", "the file is not a Taper program"),
+        ("run x.npy", "torch.export.save"),
+        ("compile weights.pt", "torch.export.save"),
+        ("run absent.taper -o x.npy", "-o names a folder for the results, but 'x.npy' is a file"),
+        ("run absent.taper -o x.npy/inner", "'x.npy' is a file"),
+        ("ops nonesuch", "no operator's name contains 'nonesuch'"),
         ("compile absent.pt2", "absent.pt2"),
         ("compile scale.pt2 -o scale.pt2", "is the source"),
         ("lower scale.pt2 --to nowhere", "nowhere"),

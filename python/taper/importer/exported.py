@@ -19,7 +19,9 @@ from taper.errors import UnsupportedError
 from taper.importer import aliases, layouts
 from taper.importer.emitter import Value
 from taper.importer.graph import GraphImporter
+from taper.importer.origins import origin_of
 from taper.importer.symbols import UNBOUNDED, to_bounds
+from taper.importer.tracing import reshaped_input_error
 from taper.importer.types import SYMBOLIC, expression_of, order_of
 from taper.module import Module
 from taper.structure import Argument, Result, Structure
@@ -100,6 +102,12 @@ def _functionalise(program: ExportedProgram) -> ExportedProgram:
     try:
         functional: ExportedProgram = program.run_decompositions({})
     except Exception as error:
+        inputs, sharing = _user_inputs(program, program.graph), aliases.Sharing(program.graph)
+        for node in reversed(program.graph.nodes):
+            reshapes = torch.Tag.inplace_view in getattr(node.target, "tags", ())
+            if reshapes and node.target not in aliases.NO_OPS and sharing.tensor_of[node] in inputs:
+                name = node.target.overloadpacket.__name__
+                raise reshaped_input_error(name, origin_of(node)) from error
         raise UnsupportedError(f"unsupported writes to tensors: {error}") from error
     return functional
 

@@ -45,4 +45,5 @@ def origin_of(node: Node) -> Origin:
     if modules := node.meta.get("nn_module_stack"):
         path = next(reversed(modules.values()))[0]
         path = _SUBSCRIPT.sub(r".\1", _ROOT.sub("", path)).lstrip(".")
-    return Origin(file, int(line), path)
+    # The compiler takes only UTF-8, which a file's name need not be.
+    return Origin(file.encode(errors="backslashreplace").decode(), int(line), path)

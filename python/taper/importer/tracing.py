@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import inspect
+import logging
+import re
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from traceback import StackSummary
+from traceback import StackSummary, extract_stack
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import torch
+from torch._subclasses import FakeTensor
 from torch.export import ExportedProgram
 from torch.fx.proxy import TracerBase
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from taper.errors import Error, UnsupportedError
-from taper.importer.origins import is_users
+from taper.importer import state
+from taper.importer.origins import Origin, is_users
 from taper.importer.types import storage_of
 
 #: A trace patches PyTorch for the whole process.
@@ -36,8 +41,14 @@ class _Function(torch.nn.Module):
         self.forward = function if hasattr(function, "__code__") else forward
 
 
-class _RecordContiguous(TorchFunctionMode):
-    """`contiguous()` leaves no node if it has nothing to do, yet it would copy another input."""
+class _Calls(TorchFunctionMode):
+    """Restates or refuses the calls that export would drop or fail on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        #: By a tensor's `id`, the last call that changed its sizes or strides.
+        self._reshaped: dict[int, tuple[str, Origin]] = {}
+        self._inputs: dict[int, str] = {}
 
     def __torch_function__(
         self,
@@ -46,9 +57,85 @@ class _RecordContiguous(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
+        data: Any = torch.Tensor.data
         if func is torch.Tensor.contiguous and len(args) == 1:
+            # It leaves no node if it has nothing to do, yet it would copy another input.
             func = torch.ops.aten.contiguous.default
-        return func(*args, **(kwargs or {}))
+        elif func == data.__get__ and isinstance(args[0], FakeTensor):
+            func = torch.ops.aten.detach.default
+        elif func == data.__set__ and self._inputs:
+            raise UnsupportedError(
+                _find_caller().describe(
+                    "unsupported assignment to .data, which gives a tensor other memory; "
+                    "write the values with copy_(), or use the new tensor"
+                )
+            )
+        name = getattr(func, "__name__", "").partition(".")[0]
+        if not (args and id(args[0]) in self._inputs and name.endswith("_") and name[0] != "_"):
+            return func(*args, **(kwargs or {}))
+        before = _describe_layout(args[0])
+        result = func(*args, **(kwargs or {}))
+        if _describe_layout(args[0]) != before:
+            self._reshaped[id(args[0])] = name, _find_caller()
+        return result
+
+    @contextmanager
+    def watch_call(self, inputs: object) -> Iterator[None]:
+        tensors = [each for each in pytree.tree_leaves(inputs) if isinstance(each, torch.Tensor)]
+        self._inputs = {id(each): _describe_layout(each) for each in tensors}
+        yield
+        layouts, self._inputs = self._inputs, {}
+        for each in tensors:
+            if id(each) in self._reshaped and _describe_layout(each) != layouts[id(each)]:
+                raise reshaped_input_error(*self._reshaped[id(each)])
+
+
+def reshaped_input_error(operator: str, origin: Origin) -> UnsupportedError:
+    return UnsupportedError(
+        origin.describe(
+            f"unsupported {operator} on an input: a program may change an input's values, but "
+            "not its sizes or strides. Use an operator that returns a new tensor or a view"
+        )
+    )
+
+
+def _describe_layout(tensor: torch.Tensor) -> str:
+    """As text, since comparing dynamic sizes would constrain them."""
+    return f"{tensor.shape}{tensor.stride()}" if tensor.layout == torch.strided else ""
+
+
+def _find_caller() -> Origin:
+    frames = [each for each in extract_stack() if is_users(each.filename)]
+    return Origin(frames[-1].filename, frames[-1].lineno or 0) if frames else Origin()
+
+
+@contextmanager
+def _watching(
+    module: torch.nn.Module, calls: _Calls, attributes: state.Attributes
+) -> Iterator[None]:
+    """Watches the module's outermost call. Export hides its effects before it returns."""
+    depth = 0
+
+    def enter(_: object, args: object, kwargs: object) -> None:
+        nonlocal depth
+        depth += 1
+        if depth == 1:
+            watchers.callback(attributes.restore)
+            watchers.enter_context(calls.watch_call((args, kwargs)))
+            watchers.enter_context(attributes.watch_call())
+
+    def leave(*_: object) -> None:
+        nonlocal depth
+        depth -= 1
+        if depth == 0:
+            watchers.close()
+
+    with (
+        module.register_forward_pre_hook(enter, prepend=True, with_kwargs=True),
+        module.register_forward_hook(leave),
+        ExitStack() as watchers,
+    ):
+        yield
 
 
 def _as_module(source: Callable[..., Any]) -> torch.nn.Module:
@@ -71,17 +158,41 @@ def export(
         raise Error(f"`args` must be a tuple of example arguments, not a {type(args).__name__}")
     args, kwargs = _separate((tuple(args), dict(kwargs or {})))
     module = _as_module(source)
-    try:
-        # By itself, export records only the frames of methods named `forward`.
-        frames = mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame)
-        with _TRACING, frames, _RecordContiguous():
-            return torch.export.export(module, tuple(args), kwargs, dynamic_shapes=dynamic_shapes)
-    except Exception as error:
-        symbolic = torch.fx.experimental.symbolic_shapes
-        kind = (
-            UnsupportedError if isinstance(error, symbolic.GuardOnDataDependentSymNode) else Error
+    calls, attributes = _Calls(), state.Attributes(source)
+    # By itself, export records only the frames of methods named `forward`.
+    frames = mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame)
+    with _TRACING, frames, calls:
+        try:
+            with _watching(module, calls, attributes):
+                program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        except Error:
+            raise
+        except Exception as error:
+            raise _explain(error) from error
+        carried = [name for call in attributes.carried for name in call]
+        if carried and (
+            attributes.holds_dynamic_size
+            or not state.only_fills_caches(source, module, (args, kwargs))
+        ):
+            raise UnsupportedError(
+                f"unsupported write to {', '.join(carried)}: the source reads an attribute and "
+                "changes it for the next call, but a compiled program keeps no state. Call eval() "
+                "on the model, pass the state as an argument, or use torch.compile. If it is "
+                "only a cache, call the model once first"
+            )
+    return program
+
+
+def _explain(error: Exception) -> Error:
+    if cache := re.search(r"transformers\.[\w.]*?(\w*Cache)\b.* in output", str(error)):
+        return UnsupportedError(
+            f"unsupported result of type {cache[1]}: a program returns only tensors, numbers and "
+            "containers of them. Pass use_cache=False to the model, as in "
+            "kwargs={'use_cache': False}"
         )
-        raise kind(f"torch.export cannot trace the source: {error}") from error
+    symbolic = torch.fx.experimental.symbolic_shapes
+    kind = UnsupportedError if isinstance(error, symbolic.GuardOnDataDependentSymNode) else Error
+    return kind(f"torch.export cannot trace the source: {error}")
 
 
 def parameter_names(source: object) -> list[str] | None:
@@ -96,10 +207,36 @@ def parameter_names(source: object) -> list[str] | None:
 def _load(path: Path) -> ExportedProgram:
     if not path.is_file():
         raise Error(f"cannot read {path}: no such file")
+    reasons: list[BaseException] = []
+
+    def keep_reason(record: logging.LogRecord) -> bool:
+        """PyTorch logs the real reason with a traceback, and raises one that refers to it."""
+        if record.exc_info and record.exc_info[1]:
+            reasons.append(record.exc_info[1])
+        return not record.exc_info
+
+    logger = logging.getLogger("torch.export")
+    logger.addFilter(keep_reason)
     try:
-        return torch.export.load(path)
+        # PyTorch cannot open a path that is not UTF-8.
+        with path.open("rb") as file:
+            return torch.export.load(file)
+    except OSError as error:
+        if error.filename is None:
+            raise _unreadable(path, error) from error
+        raise Error(f"cannot read {path}: {error.strerror}") from error
     except Exception as error:
-        raise Error(f"{path} holds no exported program: {error}") from error
+        raise _unreadable(path, reasons[0] if reasons else error) from error
+    finally:
+        logger.removeFilter(keep_reason)
+
+
+def _unreadable(path: Path, reason: BaseException) -> Error:
+    summary = re.split(r"\n|\. ", str(reason))[0]
+    return Error(
+        f"{path} holds no exported program; expected a whole file from "
+        f"torch.export.save(torch.export.export(model, args), path). PyTorch says: {summary}"
+    )
 
 
 def _separate(examples: Any) -> Any:
