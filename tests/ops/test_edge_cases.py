@@ -32,7 +32,7 @@ def parameters():
             yield pytest.param(name, path, marks=marks)
 
 
-@pytest.mark.parametrize(("name", "path"), parameters())
+@pytest.mark.parametrize(("name", "path"), list(parameters()))
 def test_edge_case(name, path):
     module = lower(name)
     program = taper.compile(taper.lower(module, to="linalg") if path == "linalg" else module)
