@@ -11,6 +11,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld
   add_link_options(--ld-path=${LLVM_TOOLS_BINARY_DIR}/ld.lld)
 endif()
 
+include(${CMAKE_CURRENT_LIST_DIR}/PrecompiledHeader.cmake)
+
 add_library(TaperMlir INTERFACE)
 target_include_directories(TaperMlir INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(TaperMlir SYSTEM INTERFACE
@@ -27,6 +29,7 @@ function(taper_library name)
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   if(NOT ARG_EXCEPTIONS)
     target_compile_options(${name} PRIVATE -fno-exceptions)
+    taper_use_pch(${name})
   endif()
 endfunction()
 
