@@ -1,5 +1,6 @@
 #include "compiler/Driver/Boundary.h"
 
+#include "compiler/Core/Calls.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "runtime/Strided.h"
@@ -94,6 +95,23 @@ FailureOr<runtime::Signature> readSignature(ModuleOp module) {
   if (runtime::Status status = signature.verify(); status.failed())
     return emitError(loc) << status.error().message;
   return signature;
+}
+
+LogicalResult refuseOperatorCalls(ModuleOp module) {
+  DenseSet<StringAttr> reported;
+  module.walk([&](Operation *op) {
+    StringAttr name;
+    if (std::optional<core::OperatorCall> call = core::getOperatorCall(op))
+      name = call->name;
+    else if (op->getName().getStringRef() == "tosa.custom")
+      name = op->getAttrOfType<StringAttr>("operator_name");
+    if (name && reported.insert(name).second)
+      emitError(op->getLoc())
+          << "unsupported call to " << name.getValue()
+          << ": the module only declares this operator, which is kept or "
+             "custom, so Taper cannot run it";
+  });
+  return success(reported.empty());
 }
 
 LogicalResult WeightData::append(ElementsAttr weight, Location loc) {

@@ -15,6 +15,10 @@ inline constexpr llvm::StringLiteral kNeedsOrderAttr = "taper.needs_order";
 /// Describes the one public function of `module`, or reports why it cannot.
 mlir::FailureOr<runtime::Signature> readSignature(mlir::ModuleOp module);
 
+/// Reports each operator that is left to the consumer of an export, since Taper
+/// cannot run it.
+mlir::LogicalResult refuseOperatorCalls(mlir::ModuleOp module);
+
 /// The elements of weights as generated code reads them. They mostly stay where
 /// the attributes keep them.
 class WeightData {

@@ -139,6 +139,8 @@ findOrGenerateCode(ModuleOp module, runtime::Signature signature,
 
 std::shared_ptr<const runtime::Program>
 compileProgram(ModuleOp module, int threads, int vectorBytes) {
+  if (failed(refuseOperatorCalls(module)))
+    return nullptr;
   FailureOr<runtime::Signature> signature = readSignature(module);
   if (failed(signature))
     return nullptr;

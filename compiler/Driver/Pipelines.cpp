@@ -27,11 +27,12 @@ void addDecomposition(OpPassManager &passes, const Names &keep) {
   addCleanUp(passes);
 }
 
-void addTorchToCore(OpPassManager &passes, const Names &keep) {
+void addTorchToCore(OpPassManager &passes, const Names &keep,
+                    ops::Calls calls = ops::Calls::Named) {
   // An operator that nothing uses need not be supported. CSE waits, because it
   // would spoil the count of those that are missing.
   passes.addPass(createCanonicalizerPass());
-  passes.addPass(ops::createConvertTorchToCorePass(keep));
+  passes.addPass(ops::createConvertTorchToCorePass(keep, calls));
   addCleanUp(passes);
 }
 
@@ -69,7 +70,8 @@ LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep) {
   if (stage == Stage::Torch)
     addDecomposition(passes, keep);
   else if (from == Stage::Torch)
-    addTorchToCore(passes, keep);
+    addTorchToCore(passes, keep,
+                   stage == Stage::Core ? ops::Calls::Named : ops::Calls::All);
   if (stage == Stage::Linalg && from != Stage::Linalg)
     addCoreToLinalg(passes);
   return passes.run(module);

@@ -6,6 +6,7 @@ taper_library(TaperOps EXCEPTIONS
   SOURCES
     ArgumentSizes.cpp
     Builder.cpp
+    Calls.cpp
     Decompose.cpp
     DType.cpp
     Emitter.cpp

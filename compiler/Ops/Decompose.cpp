@@ -205,7 +205,7 @@ struct DecomposeComplexOps final
   }
 
   void runOnOperation() override {
-    if (failed(checkNames(*legalOps, getOperation()->getLoc())))
+    if (failed(checkNames(*legalOps, getOperation())))
       return signalPassFailure();
     std::vector<torch::AtenOp> work;
     getOperation()->walk([&](torch::AtenOp op) { work.push_back(op); });

@@ -2,6 +2,7 @@
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Ops/ArgumentSizes.h"
+#include "compiler/Ops/Calls.h"
 #include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/Passes.h"
 
@@ -78,8 +79,10 @@ struct Unavailable {};
 class FunctionLowering {
 public:
   FunctionLowering(func::FuncOp function, ArrayRef<std::string> keep,
+                   Calls calls, Declarations &declarations,
                    MissingOperators &missing)
-      : function(function), keep(keep), missing(missing),
+      : function(function), keep(keep), calls(calls),
+        declarations(declarations), missing(missing),
         body(std::make_unique<Block>()),
         emitter(*body, function.getLoc(),
                 {.strictShapes = function->hasAttr(torch::kStrictShapesAttr)}) {
@@ -94,6 +97,8 @@ private:
   LogicalResult lower(Operation *op);
   bool lowerStructural(Operation *op);
   void lowerAten(torch::AtenOp op, const Definition &definition);
+  bool becomesCall(Operation *op) const;
+  void lowerToCall(Operation *op);
   void lowerReturn(Operation *op);
   void skip(Operation *op);
 
@@ -104,6 +109,8 @@ private:
 
   func::FuncOp function;
   ArrayRef<std::string> keep;
+  Calls calls;
+  Declarations &declarations;
   MissingOperators &missing;
   std::unique_ptr<Block> body;
   Emitter emitter;
@@ -183,27 +190,6 @@ static void collectTensors(const Operand &operand, Tensors &tensors) {
       collectTensors(member, tensors);
 }
 
-/// Null unless `operand` is made of constants.
-static Attribute toAttribute(const Operand &operand, mlir::Builder &builder) {
-  if (operand.isString())
-    return builder.getStringAttr(operand.getString());
-  if (operand.isList()) {
-    SmallVector<Attribute> members;
-    for (const Operand &member : operand.getList())
-      members.push_back(toAttribute(member, builder));
-    return llvm::is_contained(members, nullptr) ? nullptr
-                                                : builder.getArrayAttr(members);
-  }
-  if (!operand.isScalar() || !operand.getScalar().isConstant())
-    return {};
-  const Scalar &value = operand.getScalar();
-  if (value.isFloat())
-    return builder.getF64FloatAttr(value.specialize<double>());
-  if (value.isBool())
-    return builder.getBoolAttr(value.isTrue());
-  return builder.getI64IntegerAttr(value.specialize<int64_t>());
-}
-
 /// Runs a definition inside a composite that has the operator's name, and its
 /// constant arguments as parameters.
 static Operands runWhole(const Definition &definition,
@@ -263,6 +249,31 @@ void FunctionLowering::lowerAten(torch::AtenOp op,
         roots[result] = getRoot(source);
     }
   }
+}
+
+bool FunctionLowering::becomesCall(Operation *op) const {
+  if (auto aten = dyn_cast<torch::AtenOp>(op)) {
+    const torch::Schema &schema = aten.getSchema();
+    return isNamed(schema, keep) &&
+           (calls == Calls::All || !OpTable::get().find(schema.name));
+  }
+  std::optional<StringRef> name = getCustomName(op);
+  return name && (calls != Calls::Named || isNamed(*name, keep));
+}
+
+void FunctionLowering::lowerToCall(Operation *op) {
+  std::string name = getOperatorName(op);
+  if (auto aten = dyn_cast<torch::AtenOp>(op)) {
+    if (aten.getSchema().returns.empty() && aten.getSchema().isInPlace())
+      unsupported("`keep`, since it only writes to its arguments");
+    name = getFunctionalName(aten.getSchema());
+  }
+  Operands operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(read(operand));
+  Operands results = declarations.call(op, name, operands);
+  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
+    bind(result, value);
 }
 
 static Tensor lowerLiteral(torch::LiteralOp op) {
@@ -369,7 +380,9 @@ LogicalResult FunctionLowering::lower(Operation *op) {
   auto aten = dyn_cast<torch::AtenOp>(op);
   const Definition *definition =
       aten ? OpTable::get().find(aten.getSchema().name) : nullptr;
-  if (definition) {
+  if (becomesCall(op)) {
+    lowerToCall(op);
+  } else if (definition) {
     lowerAten(aten, *definition);
   } else if (!lowerStructural(op)) {
     missing.add(op);
@@ -381,7 +394,7 @@ LogicalResult FunctionLowering::lower(Operation *op) {
 LogicalResult FunctionLowering::lowerBlock(Block &block) {
   for (Operation &op : block) {
     emitter.setLocation(
-        isa<torch::AtenOp>(op) && !isTraceCheck(&op)
+        isa<torch::AtenOp, torch::OperatorOp>(op) && !isTraceCheck(&op)
             ? core::withOperator(op.getLoc(), getOperatorName(&op))
             : op.getLoc());
     try {
@@ -419,7 +432,6 @@ void FunctionLowering::lowerArguments() {
 
 static void flattenResult(const Operand &operand,
                           SmallVectorImpl<Value> &values) {
-  Emitter &emitter = Emitter::get();
   if (operand.isList()) {
     for (const Operand &member : operand.getList())
       flattenResult(member, values);
@@ -427,12 +439,7 @@ static void flattenResult(const Operand &operand,
   }
   if (operand.isNone() || operand.isString())
     unsupported("a result that is neither a tensor nor a number");
-  Value value = operand.isTensor() ? emitter.getValue(operand.getTensor())
-                                   : emitter.getValue(operand.getScalar());
-  if (value.getType().isIndex())
-    value = emitter.createOnHost<arith::IndexCastOp>(
-        emitter.getBuilder().getI64Type(), value);
-  values.push_back(value);
+  values.push_back(getBoundaryValue(operand));
 }
 
 void FunctionLowering::lowerReturn(Operation *op) {
@@ -504,7 +511,10 @@ struct ConvertTorchToCore final
     : PassWrapper<ConvertTorchToCore, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertTorchToCore)
 
-  explicit ConvertTorchToCore(ArrayRef<std::string> names) { keep = names; }
+  ConvertTorchToCore(ArrayRef<std::string> names, Calls which) {
+    keep = names;
+    calls = which;
+  }
   ConvertTorchToCore(const ConvertTorchToCore &other) : PassWrapper(other) {}
 
   StringRef getArgument() const override { return "convert-torch-to-core"; }
@@ -518,12 +528,14 @@ struct ConvertTorchToCore final
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(checkNames(*keep, module.getLoc())))
+    if (failed(checkNames(*keep, module)))
       return signalPassFailure();
     MissingOperators missing;
+    Declarations declarations(module);
     for (auto function : module.getOps<func::FuncOp>())
       if (!function.isExternal() && usesTorch(function) &&
-          failed(FunctionLowering(function, *keep, missing).run()))
+          failed(FunctionLowering(function, *keep, calls, declarations, missing)
+                     .run()))
         return signalPassFailure();
     if (!missing.empty()) {
       emitError(UnknownLoc::get(&getContext()), missing.describe());
@@ -531,15 +543,24 @@ struct ConvertTorchToCore final
     }
   }
 
-  ListOption<std::string> keep{
-      *this, "keep", llvm::cl::desc("Operators to wrap in a composite")};
+  ListOption<std::string> keep{*this, "keep",
+                               llvm::cl::desc("Operators to leave whole")};
+  Option<Calls> calls{
+      *this, "calls", llvm::cl::desc("Operators that become calls"),
+      llvm::cl::init(Calls::Named),
+      llvm::cl::values(
+          clEnumValN(Calls::Named, "named",
+                     "Those in `keep` that have no definition"),
+          clEnumValN(Calls::Custom, "custom", "Also every custom operator"),
+          clEnumValN(Calls::All, "all", "Also the rest of `keep`"))};
 };
 
 } // namespace
 
 std::unique_ptr<Pass>
-createConvertTorchToCorePass(const std::vector<std::string> &keep) {
-  return std::make_unique<ConvertTorchToCore>(keep);
+createConvertTorchToCorePass(const std::vector<std::string> &keep,
+                             Calls calls) {
+  return std::make_unique<ConvertTorchToCore>(keep, calls);
 }
 
 } // namespace taper::ops

@@ -83,16 +83,52 @@ Operand conform(const Operand &operand, Type declared) {
   return operand;
 }
 
-bool isNamed(const torch::Schema &schema, ArrayRef<std::string> names) {
-  return llvm::is_contained(names, schema.name) ||
-         llvm::is_contained(names, schema.baseName);
+std::string getFunctionalName(const torch::Schema &schema) {
+  StringRef name = schema.name, base = schema.baseName;
+  std::string functional =
+      (base.drop_back() + name.drop_front(base.size())).str();
+  return schema.isInPlace() && base.ends_with("_") &&
+                 torch::findSchema(functional)
+             ? functional
+             : name.str();
 }
 
-LogicalResult checkNames(ArrayRef<std::string> names, Location loc) {
-  for (const std::string &name : names)
-    if (!torch::findSchema(name) && torch::getOverloads(name).empty())
-      return emitError(loc) << "no operator is named '" << name
-                            << "'; names look like aten.add or aten.add.Tensor";
+std::optional<StringRef> getCustomName(Operation *op) {
+  auto custom = dyn_cast<torch::OperatorOp>(op);
+  StringRef name = custom ? custom.getName() : "";
+  // The importer puts control flow and Python's functions in the last two.
+  if (!name.consume_front("torch.") ||
+      llvm::is_contained({"aten", "prim", "prims", "higher_order", "python"},
+                         name.split('.').first))
+    return std::nullopt;
+  return name;
+}
+
+bool isNamed(StringRef overload, ArrayRef<std::string> names) {
+  StringRef base =
+      overload.substr(0, overload.find('.', overload.find('.') + 1));
+  return llvm::is_contained(names, overload) || llvm::is_contained(names, base);
+}
+
+bool isNamed(const torch::Schema &schema, ArrayRef<std::string> names) {
+  return !names.empty() && (isNamed(schema.name, names) ||
+                            isNamed(getFunctionalName(schema), names));
+}
+
+LogicalResult checkNames(ArrayRef<std::string> names, Operation *root) {
+  for (const std::string &name : names) {
+    if (torch::findSchema(name) || !torch::getOverloads(name).empty())
+      continue;
+    WalkResult search = root->walk([&](Operation *op) {
+      std::optional<StringRef> custom = getCustomName(op);
+      return custom && isNamed(*custom, name) ? WalkResult::interrupt()
+                                              : WalkResult::advance();
+    });
+    if (!search.wasInterrupted())
+      return emitError(root->getLoc())
+             << "no operator is named '" << name
+             << "'; names look like aten.add or aten.add.Tensor";
+  }
   return success();
 }
 

@@ -20,11 +20,20 @@ Operand wrapValue(mlir::Value value);
 /// sizes that the type fixes.
 Operand conform(const Operand &operand, mlir::Type declared);
 
+/// "aten.add.Tensor" for both that operator and "aten.add_.Tensor".
+std::string getFunctionalName(const torch::Schema &schema);
+
+/// "mylib.scale", if `op` is an operator from a library other than PyTorch's.
+std::optional<llvm::StringRef> getCustomName(mlir::Operation *op);
+
 /// Whether `names` has the overload or its base name.
+bool isNamed(llvm::StringRef overload, llvm::ArrayRef<std::string> names);
+/// An operator's name also stands for its in-place form.
 bool isNamed(const torch::Schema &schema, llvm::ArrayRef<std::string> names);
 
-/// Reports an error if a name stands for no operator.
+/// Reports an error if a name stands neither for one of PyTorch's operators nor
+/// for a custom one below `root`.
 mlir::LogicalResult checkNames(llvm::ArrayRef<std::string> names,
-                               mlir::Location loc);
+                               mlir::Operation *root);
 
 } // namespace taper::ops

@@ -184,7 +184,6 @@ class TestBadInput:
         [
             ({"to": "tosa"}, taper.UnsupportedError, "Taper has 'torch', 'core', 'linalg'"),
             ({"to": "llvm"}, taper.Error, "unknown to='llvm'"),
-            ({"to": "linalg", "keep": ["aten.relu"]}, taper.Error, "`keep` needs"),
             ({"to": "core", "keep": ["aten.rleu"]}, taper.Error, "aten.rleu"),
             ({"to": "torch", "keep": ["aten.rleu"]}, taper.Error, "aten.rleu"),
         ],

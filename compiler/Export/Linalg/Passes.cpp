@@ -1,5 +1,6 @@
 #include "compiler/Export/Linalg/Passes.h"
 
+#include "compiler/Core/Calls.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Export/Linalg/LinalgBuilder.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
@@ -101,7 +102,8 @@ static void lowerFunction(func::FuncOp function) {
   lowerSignature(function);
   // Users read through broadcasts and splats, which leaves most of them dead.
   IRRewriter rewriter(function.getContext());
-  (void)runRegionDCE(rewriter, function.getBody());
+  if (!function.isExternal())
+    (void)runRegionDCE(rewriter, function.getBody());
 }
 
 //===-- Contract ----------------------------------------------------------===//
@@ -131,6 +133,7 @@ static StringRef findBreach(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   bool isScalar = llvm::is_contained({"arith", "math", "complex"}, dialect);
   if (!isScalar && !isa<ModuleOp, func::FuncOp, func::ReturnOp>(op) &&
+      !core::getOperatorCall(op) &&
       !llvm::is_contained({"linalg", "tensor", "scf", "cf", "affine"}, dialect))
     return "is not an op that the export may hold";
 
