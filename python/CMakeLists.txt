@@ -26,7 +26,8 @@ taper_extension(_runtime SOURCES
 )
 
 taper_extension(_compiler
-  SOURCES native/Compiler.cpp native/FunctionBuilder.cpp
+  SOURCES native/Compiler.cpp native/Edits.cpp native/FunctionBuilder.cpp
+          native/Inspection.cpp
   LINK TaperCompile TaperInterpreter TaperSession)
 # As for the compiler's libraries, the time is spent in MLIR.
 target_compile_options(_compiler PRIVATE $<$<CONFIG:Release>:-O1>)

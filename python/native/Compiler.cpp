@@ -3,6 +3,7 @@
 #include "python/native/ProgramCapsule.h"
 
 #include "compiler/Core/Interpreter.h"
+#include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
 #include "compiler/Ops/OpTable.h"
 
@@ -46,19 +47,15 @@ namespace {
 
 using driver::Stage;
 
-/// Paths come as bytes, since they need not be UTF-8.
-Module readModule(const nb::bytes &name) {
-  std::string path(name.c_str(), name.size());
-  auto file = llvm::MemoryBuffer::getFile(path);
-  if (!file)
-    raise({"cannot read " + path + ": " + file.getError().message()});
+Module parseModule(std::unique_ptr<llvm::MemoryBuffer> source) {
   // Some editors start a file with a byte-order mark.
-  if (StringRef text = (*file)->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
-    *file = llvm::MemoryBuffer::getMemBufferCopy(text, path);
+  if (StringRef text = source->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
+    source = llvm::MemoryBuffer::getMemBufferCopy(
+        text, source->getBufferIdentifier());
   // Given no ownership, the reader copies weights out of the file, which may
   // then be overwritten.
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(*file), SMLoc());
+  sources.AddNewSourceBuffer(std::move(source), SMLoc());
   Module module{std::make_shared<Workspace>()};
   module.workspace->run([&] {
     module.op = parseSourceFile<ModuleOp>(
@@ -67,6 +64,20 @@ Module readModule(const nb::bytes &name) {
   });
   module.stage = driver::getStage(*module.op);
   return module;
+}
+
+/// Paths come as bytes, since they need not be UTF-8.
+Module readModule(const nb::bytes &name) {
+  std::string path(name.c_str(), name.size());
+  auto file = llvm::MemoryBuffer::getFile(path);
+  if (!file)
+    raise({"cannot read " + path + ": " + file.getError().message()});
+  return parseModule(std::move(*file));
+}
+
+Module parseBytes(const nb::bytes &data) {
+  return parseModule(llvm::MemoryBuffer::getMemBufferCopy(
+      {data.c_str(), data.size()}, "<text>"));
 }
 
 std::string printModule(const Module &module, bool weights, bool locations) {
@@ -83,15 +94,22 @@ std::string printModule(const Module &module, bool weights, bool locations) {
   return text;
 }
 
-void writeModule(const Module &module, const nb::bytes &name, bool bytecode) {
+void writeModule(const Module &module, const nb::bytes &name, bool bytecode,
+                 bool weights) {
   std::string path(name.c_str(), name.size());
   std::error_code error;
   llvm::raw_fd_ostream file(path, error);
   if (!error) {
     module.workspace->run([&] {
-      if (bytecode)
-        return writeBytecodeToFile(module.op.get(), file);
-      module.op.get().print(file, OpPrintingFlags().assumeVerified());
+      if (bytecode) {
+        BytecodeWriterConfig config;
+        config.setElideResourceDataFlag(!weights);
+        return writeBytecodeToFile(module.op.get(), file, config);
+      }
+      OpPrintingFlags flags;
+      if (!weights)
+        flags.elideLargeResourceString(0);
+      module.op.get().print(file, flags.assumeVerified());
       return success();
     });
     file.close();
@@ -134,6 +152,8 @@ std::vector<Array> interpretModule(const Module &module,
                        shape,
                        {data.c_str(), data.c_str() + data.size()}});
   module.workspace->run([&] {
+    if (failed(driver::refuseOperatorCalls(*core.op)))
+      return failure();
     auto results = core::interpret(*core.op, tensors);
     if (failed(results))
       return failure();
@@ -161,6 +181,7 @@ NB_MODULE(_compiler, scope) {
       .value("linalg", Stage::Linalg);
   nb::class_<Module>(scope, "Module")
       .def_static("read", readModule)
+      .def_static("parse", parseBytes)
       .def_ro("stage", &Module::stage)
       .def("text", printModule)
       .def("write", writeModule)
@@ -170,5 +191,7 @@ NB_MODULE(_compiler, scope) {
       .def("interpret", interpretModule);
   scope.def("defined_operators",
             [] { return taper::ops::OpTable::get().getNames(); });
+  bindEdits(scope);
   bindFunctionBuilder(scope);
+  bindInspection(scope);
 }

@@ -34,6 +34,8 @@ struct Module {
   driver::Stage stage = driver::Stage::Torch;
 };
 
+void bindEdits(nanobind::module_ &scope);
 void bindFunctionBuilder(nanobind::module_ &scope);
+void bindInspection(nanobind::module_ &scope);
 
 } // namespace taper::python

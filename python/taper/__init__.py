@@ -1,7 +1,9 @@
 """Taper compiles PyTorch models to fast CPU code."""
 
 # None of these imports PyTorch or the compiler, which a saved program does not need.
+from taper import compiler_utils, fx, ir
 from taper.api import compile, lower
+from taper.compiler_utils import OutputType
 from taper.errors import Error, UnsupportedError
 from taper.module import Module
 from taper.program import Program, TensorSpec, load
@@ -9,10 +11,14 @@ from taper.program import Program, TensorSpec, load
 __all__ = [
     "Error",
     "Module",
+    "OutputType",
     "Program",
     "TensorSpec",
     "UnsupportedError",
     "compile",
+    "compiler_utils",
+    "fx",
+    "ir",
     "load",
     "lower",
 ]

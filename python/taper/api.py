@@ -49,15 +49,18 @@ def lower(
     """Lowers `source`, which is as for `compile`, to `"torch"`, `"core"` or `"linalg"`.
 
     `keep` lists ATen operators to leave whole, as `"aten.lerp"` for every overload or
-    `"aten.lerp.Tensor"` for one.
+    `"aten.lerp.Tensor"` for one. In an export, they and custom operators are calls to declared
+    functions.
     """
     from taper import _compiler
 
     _check_choice("to", to, _STAGES, unsupported=["tosa", "stablehlo"])
     kept = [_operator_name(each) for each in ([keep] if isinstance(keep, str) else keep)]
-    if kept and to == "linalg":
-        raise Error("Linalg has no ATen operators, so `keep` needs to='torch' or to='core'")
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True)
+    if kept and module.stage != "torch" and to != "stablehlo":
+        raise Error(
+            f"`keep` needs the operators, which a module at stage {module.stage!r} has lost"
+        )
     if _STAGES.index(module.stage) > _STAGES.index(to):
         raise Error(f"the module is at stage {module.stage!r}, and cannot go back to {to!r}")
     return Module(module._native.lower(_compiler.Stage[to], kept), module._structure)

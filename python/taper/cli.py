@@ -21,6 +21,7 @@ from rich.table import Table
 
 import taper
 from taper.errors import Error
+from taper.module import WEIGHT_MODES
 from taper.program import Program, TensorSpec
 
 _SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
@@ -70,6 +71,12 @@ def _make_parser() -> argparse.ArgumentParser:
     lower.add_argument(
         "--keep", action="append", default=[], metavar="OP", help="an ATen op to leave whole"
     )
+    lower.add_argument(
+        "--weights",
+        choices=WEIGHT_MODES,
+        default="embed",
+        help="default: embed; arguments also writes their values beside FILE, as NAME.safetensors",
+    )
     lower.add_argument("-o", "--output", metavar="FILE", help="default: print the text")
 
     build = add("compile", _compile, "compile a model to a program file")
@@ -118,11 +125,13 @@ def _list_operators(options: argparse.Namespace) -> None:
 
 
 def _lower(options: argparse.Namespace) -> None:
+    if options.weights == "arguments" and not options.output:
+        raise Error("--weights arguments writes a file beside the module, so it needs -o FILE")
     module = taper.lower(options.source, to=options.to, keep=options.keep)
     if options.output:
-        module.save(options.output)
+        module.save(options.output, weights=options.weights)
     else:
-        print(module)
+        print(module.text(weights=options.weights == "embed"))
 
 
 def _compile(options: argparse.Namespace) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -11,9 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from taper.errors import Error
 from taper.program import encode_path
 from taper.structure import Structure
+from taper.weights import view_as_array, write_safetensors
 
 if TYPE_CHECKING:
     from taper import _compiler
+
+WEIGHT_MODES = ("embed", "elide", "arguments")
 
 _ELEMENT_TYPES = {
     np.dtype(np.bool_): "i1",
@@ -55,10 +59,33 @@ class Module:
     def __repr__(self) -> str:
         return f"<taper.Module at stage {self.stage!r}>"
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes MLIR bytecode if the name ends in `.mlirbc`, and text otherwise."""
+    def save(self, path: str | os.PathLike[str], *, weights: str = "embed") -> None:
+        """Writes MLIR bytecode if the name ends in `.mlirbc`, and text otherwise.
+
+        `weights="elide"` leaves out their values. `"arguments"` writes the module of
+        `split_weights`, and the values to the same name with the suffix `.safetensors`.
+        """
+        if weights not in WEIGHT_MODES:
+            raise Error(
+                f"unknown weights={weights!r}; Taper has {', '.join(map(repr, WEIGHT_MODES))}"
+            )
         name = encode_path(path)
-        self._native.write(name, name.endswith(b".mlirbc"))
+        if weights != "arguments":
+            self._native.write(name, name.endswith(b".mlirbc"), weights == "embed")
+            return
+        if name.endswith(b".safetensors"):
+            raise Error(f"{path} is where the weights go; give the module another suffix")
+        module, arrays = self.split_weights()
+        module.save(path)
+        write_safetensors(Path(os.fsdecode(name)).with_suffix(".safetensors"), arrays)
+
+    def split_weights(self) -> tuple[Module, dict[str, NDArray[Any]]]:
+        """A module whose function takes the weights after its other arguments, and their values
+        in that order. Each such argument has its name in the attribute `taper.weight`."""
+        from taper import _compiler
+
+        native, weights = _compiler.split_weights(self._native)
+        return Module(native), {weight[0]: view_as_array(*weight) for weight in weights}
 
     def interpret(self, *arguments: ArrayLike) -> list[NDArray[Any]]:
         """Runs the function on the reference interpreter, which is exact but very slow.

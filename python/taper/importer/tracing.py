@@ -143,11 +143,17 @@ def _as_module(source: Callable[..., Any]) -> torch.nn.Module:
 
 
 def export(
-    source: object, args: Sequence[Any], kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
+    source: object,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    dynamic_shapes: Any,
+    strict: bool = False,
 ) -> ExportedProgram:
     if isinstance(source, Path | ExportedProgram):
         if dynamic_shapes is not None:
             raise Error("an exported program's shapes are fixed, so it takes no `dynamic_shapes`")
+        if strict:
+            raise Error("an exported program is traced already, so it takes no `strict`")
         return source if isinstance(source, ExportedProgram) else _load(source)
     if not callable(source):
         raise Error(
@@ -158,6 +164,15 @@ def export(
         raise Error(f"`args` must be a tuple of example arguments, not a {type(args).__name__}")
     args, kwargs = _separate((tuple(args), dict(kwargs or {})))
     module = _as_module(source)
+    if strict:
+        # Dynamo would trace the watchers below as part of the model.
+        try:
+            with _TRACING:
+                return torch.export.export(
+                    module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=True
+                )
+        except Exception as error:
+            raise _explain(error) from error
     calls, attributes = _Calls(), state.Attributes(source)
     # By itself, export records only the frames of methods named `forward`.
     frames = mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame)

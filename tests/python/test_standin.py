@@ -1,0 +1,241 @@
+"""`import taper as torch_mlir`."""
+
+import copy
+import io
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.backends.common import aot_autograd
+from torch.export import Dim
+from torch.fx.experimental.proxy_tensor import make_fx
+
+import taper as torch_mlir
+from taper import fx, ir
+from taper.compiler_utils import (
+    OutputType,
+    TorchMlirCompilerError,
+    run_pipeline_with_repro_report,
+)
+
+TO_LINALG = "builtin.module(torch-backend-to-linalg-on-tensors-backend-pipeline)"
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 3)
+
+    def forward(self, x, scale=1.0):
+        return torch.lerp(self.linear(x), x[:, :3], x[:, 1:]) * scale
+
+
+@pytest.fixture
+def model():
+    return Model().eval().requires_grad_(False)
+
+
+@pytest.fixture
+def x():
+    return torch.randn(2, 4)
+
+
+@pytest.fixture(autouse=True)
+def _reproducers(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+class TestExportAndImport:
+    @pytest.mark.parametrize(
+        ("output_type", "op"),
+        [
+            (OutputType.RAW, "torch.aten.lerp.Tensor"),
+            ("torch", "torch.aten.mul"),
+            ("Linalg-on-tensors", "linalg.matmul"),
+        ],
+    )
+    def test_output_types(self, model, x, output_type, op):
+        module = torch_mlir.fx.export_and_import(model, x, output_type=output_type, func_name="f")
+        assert op in str(module) and "func.func @f(" in str(module)
+        assert ("aten.lerp" in str(module)) == (output_type is OutputType.RAW)
+        torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
+
+    def test_output_type_by_name(self):
+        assert OutputType.get("linalg_on-TENSORS") is fx.OutputType.LINALG_ON_TENSORS
+        for wrong in ("mhlo", None):
+            with pytest.raises(ValueError, match="STABLEHLO"):
+                OutputType.get(wrong)
+
+    @pytest.mark.parametrize("strict", [False, True])
+    def test_other_keywords_go_to_the_model(self, model, x, strict):
+        module = fx.export_and_import(model, x, scale=3.0, strict=strict)
+        torch.testing.assert_close(torch_mlir.compile(module)(x, scale=3.0), model(x, 3.0))
+
+    def test_strict_traces_with_dynamo(self, x):
+        def f(x):
+            torch._dynamo.graph_break()
+            return x + 1
+
+        assert "torch.aten.add" in str(fx.export_and_import(f, x))
+        with pytest.raises(torch_mlir.Error, match="graph_break"):
+            fx.export_and_import(f, x, strict=True)
+
+    def test_exported_program_and_decompositions(self, model, x):
+        program = torch.export.export(model, (x,))
+        table = {torch.ops.aten.lerp.Tensor: lambda a, b, w: a + w * (b - a)}
+        assert "aten.lerp" in str(fx.export_and_import(program, decomposition_table={}))
+        module = fx.export_and_import(program, decomposition_table=table)
+        assert "aten.lerp" not in str(module)
+        torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
+
+    def test_backend_legal_ops(self, model, x):
+        options = {"backend_legal_ops": ["aten.lerp.Tensor"]}
+        assert "torch.aten.lerp" in str(
+            fx.export_and_import(model, x, output_type="torch", **options)
+        )
+        linalg = fx.export_and_import(model, x, output_type="linalg-on-tensors", **options)
+        assert "call @aten.lerp.Tensor(" in str(linalg)
+
+    @pytest.mark.parametrize("binds", [False, True])
+    def test_symbolic_shapes(self, x, binds):
+        def f(x):
+            return x.reshape(x.shape[0] * 2, 2) + x.shape[0]
+
+        module = fx.export_and_import(
+            f, x, dynamic_shapes=({0: Dim("n")},), import_symbolic_shape_expressions=binds
+        )
+        assert ("bind_symbolic_shape" in str(module)) == ("symbolic_int" in str(module)) == binds
+        other = torch.randn(5, 4)
+        torch.testing.assert_close(torch_mlir.compile(module)(other), f(other))
+
+    def test_printing(self, model, x, capsys):
+        def printed(**options):
+            fx.export_and_import(model, x, output_type="linalg-on-tensors", **options)
+            return capsys.readouterr()
+
+        assert printed() == ("", "")
+        assert "torch.ops.aten.lerp" in printed(enable_graph_printing=True).out
+        assert "IR Dump After convert-core-to-linalg" in printed(enable_ir_printing=True).err
+        verbose = printed(verbose=True).out
+        assert "torch.aten.lerp" in verbose and "linalg.matmul" in verbose
+
+    @pytest.mark.parametrize(
+        "option", [{"hooks": object()}, {"fx_importer": object()}, {"allow_non_finites": False}]
+    )
+    def test_what_cannot_be_honoured_raises(self, model, x, option):
+        with pytest.raises(torch_mlir.UnsupportedError, match=next(iter(option))):
+            fx.export_and_import(model, x, **option)
+
+    def test_mutation(self, x):
+        assert "taper.updates" in str(fx.export_and_import(lambda x: x.add_(1), x))
+        assert "aten.add" in str(
+            fx.export_and_import(lambda x: x + 1, x, experimental_support_mutation=True)
+        )
+        with pytest.raises(torch_mlir.UnsupportedError, match="experimental_support_mutation"):
+            fx.export_and_import(lambda x: x.add_(1), x, experimental_support_mutation=True)
+
+    def test_failed_lowering(self):
+        with pytest.raises(TorchMlirCompilerError, match="linalg_matrix_exp") as caught:
+            fx.export_and_import(
+                torch.linalg.matrix_exp, torch.eye(2), output_type="linalg-on-tensors"
+            )
+        assert isinstance(caught.value, torch_mlir.UnsupportedError)
+
+
+class TestStatelessImport:
+    @pytest.mark.parametrize("mode", ["real", "symbolic"])
+    def test_graph_of_make_fx(self, x, mode):
+        def f(x, y):
+            return (x @ y.T).relu(), x.sum(1)
+
+        graph = make_fx(f, tracing_mode=mode)(x, y := torch.randn(3, 4))
+        module = fx.stateless_fx_import(graph, "linalg-on-tensors", model_name="forward")
+        assert "func.func @forward(" in str(module)
+        torch.testing.assert_close(torch_mlir.compile(module)(x, y), f(x, y))
+
+    def test_back_end_of_torch_compile(self, model, x):
+        modules = []
+
+        def compiler(graph, _):
+            modules.append(fx.stateless_fx_import(graph))
+            program = torch_mlir.compile(modules[-1])
+            return lambda *inputs: program.call_flat(inputs, tensors=True)
+
+        with torch.no_grad():
+            actual = torch.compile(model, backend=aot_autograd(fw_compiler=compiler))(x)
+        torch.testing.assert_close(actual, model(x))
+        assert "torch.vtensor.literal" not in str(*modules)
+
+    def test_refusals(self, model, x):
+        def write_through_view(x):
+            y = x.clone()
+            y[0].add_(1)
+            return y
+
+        with pytest.raises(torch_mlir.Error, match="but got a Model"):
+            fx.stateless_fx_import(model)
+        with pytest.raises(torch_mlir.UnsupportedError, match="must hold ATen operators"):
+            fx.stateless_fx_import(torch.fx.symbolic_trace(model))
+        with pytest.raises(torch_mlir.UnsupportedError, match="functionalize"):
+            fx.stateless_fx_import(make_fx(write_through_view)(x))
+
+
+class TestModule:
+    @pytest.fixture
+    def module(self, model, x):
+        return fx.export_and_import(model, x)
+
+    def test_text(self, module, capsys):
+        operation = module.operation
+        assert operation.verify() and operation.get_asm() == str(module)
+        assert "test_standin.py" in operation.get_asm(enable_debug_info=True)
+        assert '"func.func"' in operation.get_asm(print_generic_op_form=True)
+        elided = operation.get_asm(large_elements_limit=2)
+        assert '"0x' in str(module) and '"0x' not in elided
+        assert ir.Module.parse(elided).stage == "torch"
+        module.dump()
+        operation.print(large_elements_limit=2)
+        assert capsys.readouterr() == (elided, f"{module}\n")
+
+    def test_bytecode(self, module, model, x):
+        module.operation.write_bytecode(file := io.BytesIO())
+        with module.context as context:
+            again = ir.Module.parse(file.getvalue(), context)
+        torch.testing.assert_close(torch_mlir.compile(again)(x), model(x))
+
+    def test_body(self, module):
+        (function,) = module.body.operations
+        assert function.name == "func.func" and function.attributes["sym_name"] == '"main"'
+        (lerp,) = (op for op in function.regions[0].blocks[0] if "lerp" in op.name)
+        assert len(lerp.operands) == 3 and "= torch.aten.lerp.Tensor" in str(lerp)
+        assert lerp.results[0].type == "!torch.vtensor<[2,3],f32>"
+
+    def test_pipeline_changes_it_in_place(self, module, model, x, capsys):
+        before, view = copy.copy(module), module.operation
+        run_pipeline_with_repro_report(module, TO_LINALG, "Lowering", enable_ir_printing=True)
+        assert "IR Dump After convert-core-to-linalg" in capsys.readouterr().err
+        assert (before.stage, module.stage) == ("torch", "linalg")
+        assert str(view) == str(before)
+        torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
+
+    def test_failed_pipeline_gives_a_command_that_fails_too(self):
+        module = fx.export_and_import(torch.linalg.matrix_exp, torch.eye(2))
+        before = str(module)
+        with pytest.raises(
+            TorchMlirCompilerError, match=r"(?s)^Lowering failed.*matrix_exp"
+        ) as caught:
+            run_pipeline_with_repro_report(module, TO_LINALG, "Lowering")
+        assert str(module) == before
+        tool, *arguments = shlex.split(str(caught.value).rpartition("$ ")[2])
+        tool = shutil.which(tool, path=Path(__file__).parents[2] / "build" / "bin") or tool
+        repeated = subprocess.run([tool, *arguments], capture_output=True, text=True, check=False)
+        assert repeated.returncode == 1 and "matrix_exp" in repeated.stderr
+
+    def test_wrong_pipeline(self, module):
+        with pytest.raises(TorchMlirCompilerError, match="no-such-pass"):
+            run_pipeline_with_repro_report(module, "builtin.module(no-such-pass)", "Nothing")

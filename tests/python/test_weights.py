@@ -1,0 +1,102 @@
+"""Weights that are embedded, elided or made arguments."""
+
+import gc
+import re
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+import taper
+from taper.cli import main
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+        self.register_buffer("mask", torch.tensor([True, False, True]))
+        self.register_buffer("order", torch.tensor([2, 0, 1]))
+        self.register_buffer("gain", torch.tensor([0.5, 2, 4], dtype=torch.bfloat16))
+        self.register_buffer("single", torch.tensor(3.0))
+
+    def forward(self, x):
+        y = self.linear(self.linear(x))[:, self.order]
+        return torch.where(self.mask, y * self.gain, self.single)
+
+
+MODEL, X = Model().requires_grad_(False), torch.arange(6.0).reshape(2, 3)
+
+
+@pytest.fixture(scope="module")
+def exported():
+    return torch.export.export(MODEL, (X,))
+
+
+def run_with_file(path):
+    weights = load_file(path.with_suffix(".safetensors"))
+    text = str(taper.ir.Module.parse(path.read_bytes()))
+    assert "dense_resource" not in text
+    names = re.findall(r'taper\.weight = "(.*?)"', text)
+    assert sorted(names) == sorted(weights)
+    return taper.compile(path)(X, *(weights[name] for name in names))
+
+
+@pytest.mark.parametrize(
+    ("to", "suffix"), [("torch", "mlir"), ("core", "mlirbc"), ("linalg", "mlir")]
+)
+def test_arguments(exported, tmp_path, to, suffix):
+    path = tmp_path / f"model.{suffix}"
+    taper.lower(exported, to=to).save(path, weights="arguments")
+    expected = {name: value for name, value in MODEL.state_dict().items() if name != "single"}
+    torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), expected, atol=0, rtol=0)
+    torch.testing.assert_close(run_with_file(path), MODEL(X))
+
+
+def test_split_weights_outlive_their_module(exported):
+    module, weights = taper.lower(exported, to="core").split_weights()
+    program = taper.compile(module)
+    del module
+    gc.collect()
+    assert not weights["linear.weight"].flags.writeable
+    torch.testing.assert_close(torch.tensor(program(X.numpy(), *weights.values())), MODEL(X))
+
+
+def test_module_without_weights(tmp_path):
+    taper.lower(torch.relu, (X,), to="core").save(tmp_path / "relu.mlir", weights="arguments")
+    torch.testing.assert_close(run_with_file(tmp_path / "relu.mlir"), X)
+
+
+@pytest.mark.parametrize("name", ["model.mlir", "model.mlirbc"])
+def test_elided_weights_load_but_do_not_run(exported, tmp_path, name):
+    path = tmp_path / name
+    taper.lower(exported, to="core").save(path, weights="elide")
+    module = taper.lower(path, to="linalg")
+    assert "dense_resource<linear.weight>" in str(module)
+    for use in (lambda: taper.compile(module), module.split_weights):
+        with pytest.raises(taper.Error, match="has no values"):
+            use()
+
+
+def test_wrong_requests(exported, tmp_path):
+    module = taper.lower(exported, to="core")
+    with pytest.raises(taper.Error, match="unknown weights='none'"):
+        module.save(tmp_path / "model.mlir", weights="none")
+    with pytest.raises(taper.Error, match="another suffix"):
+        module.save(tmp_path / "model.safetensors", weights="arguments")
+    (tmp_path / "model.safetensors").mkdir()
+    with pytest.raises(taper.Error, match=r"cannot write .*model\.safetensors"):
+        module.save(tmp_path / "model.mlir", weights="arguments")
+
+
+def test_command(exported, tmp_path, capsys):
+    torch.export.save(exported, tmp_path / "model.pt2")
+    command = ["lower", str(tmp_path / "model.pt2"), "--to", "linalg", "--weights"]
+    for mode in ("embed", "elide"):
+        assert main([*command, mode]) == 0
+        assert ('linear.weight: "0x' in capsys.readouterr().out) == (mode == "embed")
+    assert main([*command, "arguments"]) == 1
+    assert "needs -o FILE" in capsys.readouterr().err
+    assert main([*command, "arguments", "-o", str(tmp_path / "out.mlir")]) == 0
+    torch.testing.assert_close(run_with_file(tmp_path / "out.mlir"), MODEL(X))
