@@ -18,3 +18,9 @@ taper_tablegen(TaperCore CoreOps.td
 )
 
 taper_library(TaperInterpreter SOURCES Interpreter.cpp LINK TaperCore)
+
+taper_library(TaperExpansions SOURCES
+  Expansions/Functions.cpp
+  Expansions/Structures.cpp
+  LINK TaperCore
+)

@@ -3,6 +3,7 @@ taper_library(TaperSession SOURCES
   Registration.cpp
   Session.cpp
   LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch TaperUpstream
+       TaperTosaExport
 )
 
 taper_library(TaperCompile SOURCES

@@ -141,6 +141,9 @@ std::shared_ptr<const runtime::Program>
 compileProgram(ModuleOp module, int threads, int vectorBytes) {
   if (failed(refuseOperatorCalls(module)))
     return nullptr;
+  if (codegen::isTosaModule(module) &&
+      failed(codegen::lowerTosaToLinalg(module)))
+    return nullptr;
   FailureOr<runtime::Signature> signature = readSignature(module);
   if (failed(signature))
     return nullptr;

@@ -61,10 +61,13 @@ Stage getStage(ModuleOp module) {
   });
   if (search.wasInterrupted())
     return Stage::Torch;
+  if (codegen::isTosaModule(module))
+    return Stage::Tosa;
   return codegen::isLinalgModule(module) ? Stage::Linalg : Stage::Core;
 }
 
-LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep) {
+LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
+                      const lowering::TosaOptions &tosa) {
   PassManager passes(module.getContext());
   Stage from = getStage(module);
   if (stage == Stage::Torch)
@@ -74,6 +77,12 @@ LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep) {
                    stage == Stage::Core ? ops::Calls::Named : ops::Calls::All);
   if (stage == Stage::Linalg && from != Stage::Linalg)
     addCoreToLinalg(passes);
+  if (stage == Stage::Tosa) {
+    if (from != Stage::Tosa)
+      passes.addPass(lowering::createConvertCoreToTosaPass(tosa));
+    passes.addPass(createCSEPass());
+    passes.addPass(lowering::createVerifyTosaContractPass());
+  }
   return passes.run(module);
 }
 

@@ -1,6 +1,8 @@
 // The compositions of passes that take a module from one stage to the next.
 #pragma once
 
+#include "compiler/Export/Tosa/Passes.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 #include <string>
@@ -9,7 +11,7 @@
 namespace taper::driver {
 
 /// In the order that a program passes through them.
-enum class Stage : uint8_t { Torch, Core, Linalg };
+enum class Stage : uint8_t { Torch, Core, Linalg, Tosa };
 
 /// Judged by its ops and types. One that could be core or Linalg is core.
 Stage getStage(mlir::ModuleOp module);
@@ -17,7 +19,8 @@ Stage getStage(mlir::ModuleOp module);
 /// Lowers a verified module that is not past `stage`. For `Stage::Torch` that
 /// means decomposing it. `keep` names ATen operators to leave whole.
 mlir::LogicalResult lowerTo(mlir::ModuleOp module, Stage stage,
-                            const std::vector<std::string> &keep = {});
+                            const std::vector<std::string> &keep = {},
+                            const lowering::TosaOptions &tosa = {});
 
 void registerPipelines();
 

@@ -28,11 +28,14 @@ Session::Session() {
   context.printOpOnDiagnostic(false);
 }
 
-std::optional<Failure> Session::run(function_ref<LogicalResult()> work) {
+std::optional<Failure> Session::run(function_ref<LogicalResult()> work,
+                                    std::vector<std::string> *warnings) {
   std::scoped_lock lock(running);
   std::vector<std::string> lines;
   bool unsupported = true;
   ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    if (warnings && diagnostic.getSeverity() == DiagnosticSeverity::Warning)
+      warnings->push_back(describe(diagnostic));
     if (diagnostic.getSeverity() != DiagnosticSeverity::Error)
       return;
     unsupported &= diagnostic.str().starts_with("unsupported");

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace taper::driver {
 
@@ -25,8 +26,9 @@ public:
   mlir::MLIRContext &getContext() { return context; }
 
   /// Runs `work`, one at a time. It has failed if it says so or reports an
-  /// error.
-  std::optional<Failure> run(llvm::function_ref<mlir::LogicalResult()> work);
+  /// error. Its warnings are added to `warnings`, if that is given.
+  std::optional<Failure> run(llvm::function_ref<mlir::LogicalResult()> work,
+                             std::vector<std::string> *warnings = nullptr);
 
 private:
   mlir::MLIRContext context;

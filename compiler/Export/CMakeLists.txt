@@ -1,1 +1,2 @@
 add_subdirectory(Linalg)
+add_subdirectory(Tosa)

@@ -35,12 +35,17 @@ void raise(const driver::Failure &failure) {
 
 void Workspace::run(function_ref<LogicalResult()> work) {
   std::optional<driver::Failure> failure;
+  std::vector<std::string> warnings;
   {
     nb::gil_scoped_release release;
-    failure = session.run(work);
+    failure = session.run(work, &warnings);
   }
   if (failure)
     raise(*failure);
+  // The second frame is the caller of `taper.lower`.
+  for (const std::string &warning : warnings)
+    if (PyErr_WarnFormat(PyExc_UserWarning, 2, "%s", warning.c_str()))
+      throw nb::python_error();
 }
 
 namespace {
@@ -121,11 +126,12 @@ void writeModule(const Module &module, const nb::bytes &name, bool bytecode,
 }
 
 Module lowerModule(const Module &module, Stage stage,
-                   const std::vector<std::string> &keep) {
+                   const std::vector<std::string> &keep,
+                   const lowering::TosaOptions &tosa = {}) {
   Module lowered{module.workspace, nullptr, stage};
   module.workspace->run([&] {
     lowered.op = module.op.get().clone();
-    return driver::lowerTo(*lowered.op, stage, keep);
+    return driver::lowerTo(*lowered.op, stage, keep, tosa);
   });
   return lowered;
 }
@@ -178,14 +184,24 @@ NB_MODULE(_compiler, scope) {
   nb::enum_<Stage>(scope, "Stage")
       .value("torch", Stage::Torch)
       .value("core", Stage::Core)
-      .value("linalg", Stage::Linalg);
+      .value("linalg", Stage::Linalg)
+      .value("tosa", Stage::Tosa);
+  using taper::lowering::TosaOptions;
+  nb::class_<TosaOptions>(scope, "TosaOptions")
+      .def(nb::init<>())
+      .def_rw("version", &TosaOptions::version)
+      .def_rw("profiles", &TosaOptions::profiles)
+      .def_rw("extensions", &TosaOptions::extensions)
+      .def_rw("level", &TosaOptions::level)
+      .def_rw("narrow_f64", &TosaOptions::narrowF64);
   nb::class_<Module>(scope, "Module")
       .def_static("read", readModule)
       .def_static("parse", parseBytes)
       .def_ro("stage", &Module::stage)
       .def("text", printModule)
       .def("write", writeModule)
-      .def("lower", lowerModule)
+      .def("lower", lowerModule, nb::arg(), nb::arg(),
+           nb::arg("tosa") = TosaOptions())
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0)
       .def("interpret", interpretModule);

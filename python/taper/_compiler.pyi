@@ -10,6 +10,14 @@ class Stage(enum.Enum):
     torch = 0
     core = 1
     linalg = 2
+    tosa = 3
+
+class TosaOptions:
+    version: str
+    profiles: list[str]
+    extensions: list[str]
+    level: str
+    narrow_f64: bool
 
 class Module:
     @staticmethod
@@ -20,7 +28,7 @@ class Module:
     def stage(self) -> Stage: ...
     def text(self, weights: bool, locations: bool, /) -> str: ...
     def write(self, path: bytes, bytecode: bool, weights: bool, /) -> None: ...
-    def lower(self, stage: Stage, keep: Sequence[str], /) -> Module: ...
+    def lower(self, stage: Stage, keep: Sequence[str], /, tosa: TosaOptions = ...) -> Module: ...
     def compile(self, threads: int, /, vector_bytes: int = 0) -> object: ...
     def interpret(self, arguments: Sequence[_Array], /) -> list[_Array]: ...
 

@@ -6,13 +6,23 @@ import importlib.util
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from taper.errors import Error, UnsupportedError
 from taper.module import Module
 from taper.program import Program, check_threads, encode_path
 
-_STAGES = ("torch", "core", "linalg")
+if TYPE_CHECKING:
+    from taper import _compiler
+
+_STAGES = ("torch", "core", "linalg", "tosa")
+_TOSA_OPTIONS = {
+    "version": "a string",
+    "profiles": "a list of strings",
+    "extensions": "a list of strings",
+    "level": "a string",
+    "narrow_f64": "a bool",
+}
 
 
 def compile(
@@ -45,25 +55,49 @@ def lower(
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
     keep: Iterable[object] = (),
+    options: Mapping[str, object] | None = None,
 ) -> Module:
     """Lowers `source`, which is as for `compile`, to `"torch"`, `"core"` or `"linalg"`.
 
     `keep` lists ATen operators to leave whole, as `"aten.lerp"` for every overload or
     `"aten.lerp.Tensor"` for one. In an export, they and custom operators are calls to declared
-    functions.
+    functions. `options` choose a TOSA target: `version`, `profiles`, `extensions`, `level` and
+    `narrow_f64`.
     """
     from taper import _compiler
 
-    _check_choice("to", to, _STAGES, unsupported=["tosa", "stablehlo"])
+    _check_choice("to", to, _STAGES, unsupported=["stablehlo"])
     kept = [_operator_name(each) for each in ([keep] if isinstance(keep, str) else keep)]
+    if options and to != "tosa":
+        raise Error(f"only to='tosa' has options, not to={to!r}")
+    tosa = _tosa_options(options or {})
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True)
     if kept and module.stage != "torch" and to != "stablehlo":
         raise Error(
             f"`keep` needs the operators, which a module at stage {module.stage!r} has lost"
         )
-    if _STAGES.index(module.stage) > _STAGES.index(to):
+    if options and module.stage == "tosa":
+        raise Error("a TOSA module has its target already, so it takes no `options`")
+    if module.stage not in ("torch", to) and (module.stage != "core" or to == "torch"):
         raise Error(f"the module is at stage {module.stage!r}, and cannot go back to {to!r}")
-    return Module(module._native.lower(_compiler.Stage[to], kept), module._structure)
+    return Module(module._native.lower(_compiler.Stage[to], kept, tosa), module._structure)
+
+
+def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
+    """A list may also be a string, with commas between its names."""
+    from taper import _compiler
+
+    tosa = _compiler.TosaOptions()
+    for name, value in options.items():
+        _check_choice("option", name, _TOSA_OPTIONS, unsupported=[])
+        is_list = isinstance(getattr(tosa, name), list)
+        if is_list and isinstance(value, str):
+            value = value.replace(",", " ").split()
+        try:
+            setattr(tosa, name, value)
+        except TypeError:
+            raise Error(f"the option {name} takes {_TOSA_OPTIONS[name]}, not {value!r}") from None
+    return tosa
 
 
 def _check_choice(

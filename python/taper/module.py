@@ -93,8 +93,8 @@ class Module:
         It takes one array for each argument, outside any container, and returns a list of them.
         A scalar result is 0-d, and the new value of an updated argument is a result too.
         """
-        if self.stage == "linalg":
-            raise Error("only torch and core modules can be interpreted, not a linalg one")
+        if self.stage not in ("torch", "core"):
+            raise Error(f"only torch and core modules can be interpreted, not a {self.stage} one")
         encoded = []
         for index, array in enumerate(map(np.asarray, arguments)):
             if array.dtype not in _ELEMENT_TYPES:

@@ -182,7 +182,7 @@ class TestBadInput:
     @pytest.mark.parametrize(
         ("options", "error", "message"),
         [
-            ({"to": "tosa"}, taper.UnsupportedError, "Taper has 'torch', 'core', 'linalg'"),
+            ({"to": "core", "options": {"level": "none"}}, taper.Error, "only to='tosa'"),
             ({"to": "llvm"}, taper.Error, "unknown to='llvm'"),
             ({"to": "core", "keep": ["aten.rleu"]}, taper.Error, "aten.rleu"),
             ({"to": "torch", "keep": ["aten.rleu"]}, taper.Error, "aten.rleu"),

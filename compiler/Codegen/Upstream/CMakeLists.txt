@@ -1,5 +1,6 @@
 taper_library(TaperUpstream SOURCES
   Boundary.cpp
+  Tosa.cpp
   Upstream.cpp
   LINK TaperCodegen TaperLinalgExport
 )

@@ -10,6 +10,12 @@ namespace taper::codegen {
 /// Whether a module is past the core dialect.
 bool isLinalgModule(mlir::ModuleOp module);
 
+bool isTosaModule(mlir::ModuleOp module);
+
+/// Makes a Linalg module of a TOSA one by upstream's passes. It takes and
+/// returns the types that the program had before the export narrowed them.
+mlir::LogicalResult lowerTosaToLinalg(mlir::ModuleOp module);
+
 /// As `collectWeights`, for a Linalg module.
 std::vector<mlir::ElementsAttr> collectLinalgWeights(mlir::ModuleOp module);
 

@@ -1,0 +1,141 @@
+#include "compiler/Core/Expansions/Expansions.h"
+#include "compiler/Core/Expansions/Term.h"
+
+#include <cmath>
+#include <numbers>
+
+using namespace mlir;
+
+namespace taper::core {
+
+using enum Elementwise;
+using std::numbers::pi;
+
+/// Tells -0 from 0 by its reciprocal. A NaN counts as positive.
+static Term isNegative(Term x) { return (x < 0) | (1 / x < 0); }
+
+static Term copySign(Term magnitude, Term sign) {
+  Term size = magnitude.apply(Abs);
+  return where(isNegative(sign), -size, size);
+}
+
+/// The coefficients start with the constant one.
+static Term polynomial(Term x, ArrayRef<double> coefficients) {
+  Term sum = x.like(coefficients.back());
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = sum * x + coefficient;
+  return sum;
+}
+
+static Term roundEven(Term x) {
+  Term below = x.apply(Floor), fraction = x - below;
+  Term isOdd = (below * 0.5).apply(Floor) * 2 < below;
+  return where((0.5 < fraction) | (equal(fraction, 0.5) & isOdd), x.apply(Ceil),
+               below);
+}
+
+static Term expm1(Term x) {
+  SmallVector<double> taylor = {1};
+  for (int n = 2; n <= 9; ++n)
+    taylor.push_back(taylor.back() / n);
+  return where(x.apply(Abs) < 0.5, x * polynomial(x, taylor), x.apply(Exp) - 1);
+}
+
+/// The quotient makes up for the rounding of `1 + x`.
+static Term log1p(Term x) {
+  Term sum = 1 + x, logarithm = sum.apply(Log);
+  return where(equal(sum, 1), x,
+               where(x < 1, logarithm * (x / (sum - 1)), logarithm));
+}
+
+static Term log2(Term x) {
+  Term close = x.apply(Log) * std::numbers::log2e;
+  Term whole = (close + 0.5).apply(Floor);
+  return where(equal(x.like(2).apply(Pow, whole), x), whole, close);
+}
+
+/// For `x >= 0`. Takes off the nearest multiple of pi / 4, after which the
+/// Taylor series converges quickly.
+static Term atanOfPositive(Term x) {
+  Term isLarge = std::tan(3 * pi / 8) < x, isMiddle = std::tan(pi / 8) < x;
+  Term t = where(isLarge, -1 / x, where(isMiddle, (x - 1) / (x + 1), x));
+  SmallVector<double> taylor;
+  for (int n = 0; n < 9; ++n)
+    taylor.push_back((n % 2 ? -1.0 : 1.0) / (2 * n + 1));
+  return where(isLarge, x.like(pi / 2),
+               where(isMiddle, x.like(pi / 4), x.like(0))) +
+         t * polynomial(t * t, taylor);
+}
+
+static Term atan2(Term y, Term x) {
+  Term rise = y.apply(Abs), run = x.apply(Abs);
+  // Two zeros or two infinities have no quotient.
+  Term slope = where(equal(rise, run), where(equal(rise, 0), rise, x.like(1)),
+                     rise / run);
+  Term angle = atanOfPositive(slope);
+  return copySign(where(isNegative(x), pi - angle, angle), y);
+}
+
+/// exp(|x|) / 2, which is finite for a little longer than exp(|x|).
+static Term halfExp(Term x) {
+  Term root = (x.apply(Abs) * 0.5).apply(Exp);
+  return root * 0.5 * root;
+}
+
+static Term sinh(Term x) {
+  Term half = halfExp(x);
+  Term taylor = polynomial(x * x, {1, 1.0 / 6, 1.0 / 120, 1.0 / 5040});
+  return where(x.apply(Abs) < 0.5, x * taylor, copySign(half - 0.25 / half, x));
+}
+
+/// Where `1 - erf(x)` cancels, Laplace's continued fraction takes over.
+static Term erfc(Term x) {
+  Term fraction = x;
+  for (int n = 16; n > 0; --n)
+    fraction = x + n / 2.0 / fraction;
+  Term tail = (-(x * x)).apply(Exp) * std::numbers::inv_sqrtpi / fraction;
+  return where(x < 1.5, 1 - x.apply(Erf), tail);
+}
+
+static std::optional<Term> expand(Elementwise kind, Term x, Term y) {
+  auto otherSide = [&] { return ((1 - x) * (1 + x)).apply(Sqrt); };
+  switch (kind) {
+    // clang-format off
+  case Trunc: return where(x < 0, x.apply(Ceil), x.apply(Floor));
+  case RoundEven: return roundEven(x);
+  case Expm1: return expm1(x);
+  case Log1p: return log1p(x);
+  case Log2: return log2(x);
+  case Tan: return x.apply(Sin) / x.apply(Cos);
+  case Asin: return atan2(x, otherSide());
+  case Acos: return atan2(otherSide(), x);
+  case Atan: return copySign(atanOfPositive(x.apply(Abs)), x);
+  case Atan2: return atan2(x, y);
+  case Sinh: return sinh(x);
+  case Erfc: return erfc(x);
+  case CopySign: return copySign(x, y);
+    // clang-format on
+  case Cosh: {
+    Term half = halfExp(x);
+    return half + 0.25 / half;
+  }
+  case Rem:
+    if (isa<FloatType>(x.element()))
+      return std::nullopt;
+    return where(equal(y, 0), y, x - x / y * y);
+  default:
+    return std::nullopt;
+  }
+}
+
+Value expandFunction(Operation *op) {
+  std::optional<Elementwise> kind = getElementwiseKind(op);
+  if (!kind)
+    return {};
+  Term x = Term::operand(op, 0);
+  Term y = Term::operand(op, op->getNumOperands() - 1);
+  std::optional<Term> result = expand(*kind, x.widened(), y.widened());
+  return result ? result->to(x.element()).value : Value();
+}
+
+} // namespace taper::core

@@ -1,0 +1,92 @@
+// A notation for building core ops of static shape.
+#pragma once
+
+#include "compiler/Core/Core.h"
+#include "compiler/Core/Element.h"
+
+namespace taper::core {
+
+/// A tensor, and the op ahead of which whatever is computed from it goes.
+struct Term {
+  mlir::Operation *anchor;
+  mlir::Value value;
+
+  static Term operand(mlir::Operation *op, unsigned index) {
+    return {op, op->getOperand(index)};
+  }
+
+  mlir::RankedTensorType type() const { return getTensorType(value); }
+  mlir::Type element() const { return type().getElementType(); }
+  llvm::SmallVector<int64_t> shape() const {
+    return llvm::to_vector(type().getShape());
+  }
+
+  template <typename Op, typename... Arguments>
+  Term create(Arguments &&...arguments) const {
+    mlir::OpBuilder builder(anchor);
+    return {anchor, Op::create(builder, anchor->getLoc(),
+                               std::forward<Arguments>(arguments)...)};
+  }
+
+  Term apply(Elementwise kind, llvm::ArrayRef<Term> others = {}) const {
+    llvm::SmallVector<mlir::Value> operands = {value};
+    for (const Term &other : others)
+      operands.push_back(other.value);
+    mlir::OpBuilder builder(anchor);
+    return {anchor,
+            createElementwise(builder, anchor->getLoc(), kind, operands)};
+  }
+
+  Term splat(mlir::Attribute scalar, llvm::ArrayRef<int64_t> sizes) const {
+    auto filled = mlir::RankedTensorType::get(sizes, element());
+    return create<ConstantOp>(
+        filled, mlir::cast<mlir::ElementsAttr>(
+                    mlir::DenseElementsAttr::get(filled, scalar)));
+  }
+
+  /// A constant of this type.
+  Term like(double number) const {
+    Element scalar =
+        mlir::isa<mlir::FloatType>(element())
+            ? Element::ofReal(number, element())
+            : Element::ofInteger(static_cast<int64_t>(number), element());
+    return splat(scalar.toAttribute(element()), shape());
+  }
+
+  Term to(mlir::Type other) const {
+    return other == element() ? *this
+                              : create<CastOp>(type().clone(other), value);
+  }
+
+  /// In f32, if it is a half.
+  Term widened() const {
+    bool isHalf = element().isF16() || element().isBF16();
+    return isHalf ? to(mlir::Float32Type::get(value.getContext())) : *this;
+  }
+};
+
+#define TAPER_TERM_OPERATOR(symbol, Kind)                                      \
+  inline Term operator symbol(Term x, Term y) {                                \
+    return x.apply(Elementwise::Kind, y);                                      \
+  }                                                                            \
+  inline Term operator symbol(Term x, double y) { return x symbol x.like(y); } \
+  inline Term operator symbol(double x, Term y) { return y.like(x) symbol y; }
+TAPER_TERM_OPERATOR(+, Add)
+TAPER_TERM_OPERATOR(-, Sub)
+TAPER_TERM_OPERATOR(*, Mul)
+TAPER_TERM_OPERATOR(/, Div)
+TAPER_TERM_OPERATOR(<, Lt)
+TAPER_TERM_OPERATOR(<=, Le)
+#undef TAPER_TERM_OPERATOR
+
+inline Term operator-(Term x) { return x.apply(Elementwise::Neg); }
+inline Term operator~(Term x) { return x.apply(Elementwise::Not); }
+inline Term operator&(Term x, Term y) { return x.apply(Elementwise::And, y); }
+inline Term operator|(Term x, Term y) { return x.apply(Elementwise::Or, y); }
+inline Term equal(Term x, Term y) { return x.apply(Elementwise::Eq, y); }
+inline Term equal(Term x, double y) { return equal(x, x.like(y)); }
+inline Term where(Term condition, Term x, Term y) {
+  return condition.apply(Elementwise::Select, {x, y});
+}
+
+} // namespace taper::core

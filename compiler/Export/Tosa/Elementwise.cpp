@@ -1,0 +1,177 @@
+#include "compiler/Export/Tosa/TosaBuilder.h"
+
+#include "mlir/IR/Matchers.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace taper::lowering {
+
+using core::Elementwise;
+using enum core::Elementwise;
+
+static Value isEqual(TosaBuilder &b, Value x, double number) {
+  return b.map("equal", {x, b.like(x, number)});
+}
+
+static Value isLess(TosaBuilder &b, Value x, double number) {
+  return b.map("greater", {b.like(x, number), x});
+}
+
+static Value lowerBool(TosaBuilder &b, Elementwise kind, Value x, Value y) {
+  auto invert = [&](Value z) { return b.map("logical_not", z); };
+  switch (kind) {
+    // clang-format off
+  case Not: return invert(x);
+  case And: case Min: return b.map("logical_and", {x, y});
+  case Or: case Max: return b.map("logical_or", {x, y});
+  case Xor: case Ne: return b.map("logical_xor", {x, y});
+  case Eq: return invert(b.map("logical_xor", {x, y}));
+  case Lt: return b.map("logical_and", {invert(x), y});
+  case Le: return b.map("logical_or", {invert(x), y});
+  default: llvm_unreachable("not an op on bools");
+    // clang-format on
+  }
+}
+
+/// TOSA leaves a zero divisor, and the lowest integer over -1, undefined.
+static Value divideIntegers(TosaBuilder &b, Value x, Value y) {
+  Value negates = isEqual(b, y, -1);
+  Value isSpecial = b.map("logical_or", {negates, isEqual(b, y, 0)});
+  Value divisor = b.map("select", {isSpecial, b.like(y, 1), y});
+  return b.map("select", {negates, b.map("sub", {b.like(x, 0), x}),
+                          b.map("intdiv", {x, divisor})});
+}
+
+/// TOSA leaves counts outside [0, 31] undefined.
+static Value shift(TosaBuilder &b, Elementwise kind, Value x, Value y) {
+  Value count = b.map("bitwise_and", {y, b.like(y, 31)});
+  Value fits = b.map("equal", {count, y});
+  if (kind == ShiftRight)
+    return b.map("arithmetic_right_shift",
+                 {x, b.map("select", {fits, count, b.like(y, 31)})});
+  return b.map("select",
+               {fits, b.map("logical_left_shift", {x, count}), b.like(x, 0)});
+}
+
+/// TOSA's own takes no negative base, and leaves 0 to the power 0 undefined.
+static Value power(TosaBuilder &b, Value x, Value y) {
+  auto isWhole = [&](Value z) {
+    return b.map("equal", {b.map("floor", z), z});
+  };
+  auto butNot = [&](Value p, Value q) {
+    return b.map("logical_and", {p, b.map("logical_not", q)});
+  };
+  Value size = b.map("pow", {b.map("abs", x), y});
+  Value whole = isWhole(y), isBelow = isLess(b, x, 0);
+  Value isOdd = butNot(whole, isWhole(b.map("mul", {y, b.like(y, 0.5)})));
+  Value hasSign =
+      b.map("logical_or", {isBelow, isLess(b, b.map("reciprocal", x), 0)});
+  Value result = b.map("select", {b.map("logical_and", {hasSign, isOdd}),
+                                  b.map("negate", size), size});
+  Value isComplex = butNot(butNot(isBelow, whole), isEqual(b, x, -INFINITY));
+  result = b.map("select", {isComplex, b.like(x, NAN), result});
+  return b.map("select", {isEqual(b, y, 0), b.like(x, 1), result});
+}
+
+/// Whether a result's last bit can decide which integer it is rounded to.
+static bool isRounded(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
+    if (auto cast = dyn_cast<core::CastOp>(user))
+      return cast.getType().getElementType().isInteger() || isRounded(user);
+    return isa<core::FloorOp, core::CeilOp>(user);
+  });
+}
+
+/// TOSA has only a reciprocal, and 41 * (1 / 41) is less than 1.
+static Value divideFloats(TosaBuilder &b, Operation *op, Value x, Value y) {
+  Value inverse = b.map("reciprocal", y);
+  if (matchPattern(op->getOperand(0), m_OneFloat()))
+    return inverse;
+  Value quotient = b.map("mul", {x, inverse});
+  if (!isRounded(op))
+    return quotient;
+  Value whole = b.map("floor", b.map("add", {quotient, b.like(x, 0.5)}));
+  Value isExact = b.map("equal", {b.map("mul", {whole, y}), x});
+  Value differs = b.map("logical_not", b.map("equal", {whole, quotient}));
+  return b.map("select",
+               {b.map("logical_and", {isExact, differs}), whole, quotient});
+}
+
+static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
+                         Value x, Value y) {
+  bool isFloat = isa<FloatType>(getElement(x));
+  switch (kind) {
+    // clang-format off
+  case Abs: return b.map("abs", x);
+  case Neg: return b.map("negate", x);
+  case Not: return b.map("bitwise_not", x);
+  case Floor: return b.map("floor", x);
+  case Ceil: return b.map("ceil", x);
+  case Sqrt: return b.map("reciprocal", b.map("rsqrt", x));
+  case Rsqrt: return b.map("rsqrt", x);
+  case Exp: return b.map("exp", x);
+  case Log: return b.map("log", x);
+  case Sin: return b.map("sin", x);
+  case Cos: return b.map("cos", x);
+  case Tanh: return b.map("tanh", x);
+  case Erf: return b.map("erf", x);
+  case Add: return b.map("add", {x, y});
+  case Sub: return b.map("sub", {x, y});
+  case Mul: return b.map("mul", {x, y});
+  case Div: return isFloat ? divideFloats(b, op, x, y) : divideIntegers(b, x, y);
+  case Pow: return power(b, x, y);
+  case Max: return b.map("maximum", {x, y});
+  case Min: return b.map("minimum", {x, y});
+  case And: return b.map("bitwise_and", {x, y});
+  case Or: return b.map("bitwise_or", {x, y});
+  case Xor: return b.map("bitwise_xor", {x, y});
+  case ShiftLeft: case ShiftRight: return shift(b, kind, x, y);
+  case Eq: return b.map("equal", {x, y});
+  case Ne: return b.map("logical_not", b.map("equal", {x, y}));
+  case Lt: return b.map("greater", {y, x});
+  case Le: return b.map("greater_equal", {y, x});
+  default: llvm_unreachable("an op that TOSA lacks was not expanded");
+    // clang-format on
+  }
+}
+
+static Value lowerCast(TosaBuilder &b, Value x, Type to) {
+  Type from = getElement(x), held = getHeldType(to);
+  if (from.isInteger(1) && isa<FloatType>(to)) {
+    Ints ones(getShape(x).size(), 1);
+    return b.map("select", {x, b.splat(1, held, ones), b.splat(0, held, ones)});
+  }
+  if (!isa<FloatType>(from))
+    return b.wrap(b.castTo(x, held), to);
+  x = b.widen(x);
+  if (to.isInteger(1))
+    return b.map("logical_not", isEqual(b, x, 0));
+  // TOSA's cast rounds to nearest.
+  if (to.isInteger())
+    x = b.map("select", {isLess(b, x, 0), b.map("ceil", x), b.map("floor", x)});
+  return b.wrap(b.castTo(x, held), to);
+}
+
+std::optional<View> lowerElementwise(TosaBuilder &b, Operation *op) {
+  std::optional<Elementwise> kind = core::getElementwiseKind(op);
+  if (!kind && !isa<core::CastOp>(op))
+    return std::nullopt;
+  Ints order = b.getCommonOrder(op->getOperands());
+  SmallVector<Value> operands;
+  for (Value operand : op->getOperands())
+    operands.push_back(b.getCompact(operand, order));
+  Value x = operands.front(), y = operands.back();
+  Type element = getElement(op->getResult(0));
+  if (!kind)
+    return View{lowerCast(b, x, element), order};
+  if (kind == Select)
+    return View{b.map("select", operands), order};
+  if (getElement(x).isInteger(1))
+    return View{lowerBool(b, *kind, x, y), order};
+  Value result = lowerNumber(b, op, *kind, b.widen(x), b.widen(y));
+  return View{b.wrap(b.castTo(result, getHeldType(element)), element), order};
+}
+
+} // namespace taper::lowering

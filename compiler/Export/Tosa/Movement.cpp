@@ -1,0 +1,181 @@
+#include "compiler/Export/Tosa/TosaBuilder.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace taper::lowering {
+
+/// The same data, with each core axis renamed.
+static View relabel(View view, ArrayRef<int64_t> names) {
+  for (int64_t &axis : view.axes)
+    if (axis >= 0)
+      axis = names[axis];
+  return view;
+}
+
+static View lower(TosaBuilder &b, core::TransposeOp op) {
+  return relabel(b.views.at(op.getInput()),
+                 invertPermutationVector(op.getPermutation()));
+}
+
+static View lower(TosaBuilder &b, core::BroadcastOp op) {
+  return relabel(b.views.at(op.getInput()), op.getAxes());
+}
+
+static View lower(TosaBuilder &b, core::ReshapeOp op) {
+  ArrayRef<int64_t> from = getShape(op.getInput()), to = getShape(op);
+  // Adding and dropping axes of size 1 keeps the layout.
+  Ints names(from.size(), -1);
+  size_t next = 0;
+  for (auto [axis, size] : llvm::enumerate(from)) {
+    if (size == 1)
+      continue;
+    while (to[next] == 1)
+      ++next;
+    if (to[next] != size)
+      return {b.reshape(b.get(op.getInput()), to), getAxes(op)};
+    names[axis] = next++;
+  }
+  return relabel(b.views.at(op.getInput()), names);
+}
+
+static View lower(TosaBuilder &b, core::IotaOp op) {
+  auto values = llvm::to_vector(llvm::seq<int32_t>(getShape(op)[0]));
+  return {b.constant(b.getI32TensorAttr(values)), {0}};
+}
+
+/// Keeps the first element and every `step`th after it, as the first column of
+/// rows of that length.
+static Value thin(TosaBuilder &b, Value x, int64_t axis, int64_t step) {
+  Ints sizes(getShape(x));
+  int64_t count = llvm::divideCeilSigned(sizes[axis], step);
+  int64_t outer =
+      computeProduct(ArrayRef(sizes).take_front(axis + 1)) / sizes[axis];
+  int64_t inner = core::getTensorType(x).getNumElements() / outer / sizes[axis];
+  sizes[axis] = count * step;
+  x = b.pad(x, Ints(sizes.size(), 0), sizes, b.splat(0, getElement(x)));
+  x = b.slice(b.reshape(x, {outer * count, step, inner}), {0, 0, 0},
+              {outer * count, 1, inner});
+  sizes[axis] = count;
+  return b.reshape(x, sizes);
+}
+
+static View lower(TosaBuilder &b, core::SliceOp op) {
+  Ints order = b.getOrder(op.getInput());
+  Ints sizes = applyPermutation(getShape(op), order), spans;
+  Ints steps = applyPermutation(op.getSteps(), order);
+  for (auto [size, step] : llvm::zip_equal(sizes, steps))
+    spans.push_back((size - 1) * step + 1);
+  Value x = b.slice(b.get(op.getInput(), order),
+                    applyPermutation(op.getStaticStarts(), order), spans);
+  for (int64_t axis : getAxes(x))
+    if (spans[axis] != sizes[axis])
+      x = thin(b, x, axis, steps[axis]);
+  return {x, order};
+}
+
+static View lower(TosaBuilder &b, core::ReverseOp op) {
+  auto [x, axes] = b.views.at(op.getInput());
+  for (auto [place, axis] : llvm::enumerate(axes))
+    if (llvm::is_contained(op.getAxes(), axis))
+      x = b.op("reverse", getShape(x), getElement(x), x,
+               b.getNamedAttr("axis", b.getI32IntegerAttr(place)));
+  return {x, axes};
+}
+
+static View lower(TosaBuilder &b, core::PadOp op) {
+  Ints order = b.getOrder(op.getInput());
+  Value x = b.get(op.getInput(), order), filler = b.get(op.getValue());
+  Ints low = applyPermutation(op.getStaticLow(), order);
+  Ints sizes = applyPermutation(getShape(op), order);
+  if (matchPattern(op.getValue(), m_Constant()))
+    return {b.pad(x, low, sizes, filler), order};
+  // Without the dynamic extension, TOSA pads only with a constant.
+  Value inside = b.pad(b.splat(1, b.getI1Type(), getShape(x)), low, sizes,
+                       b.splat(0, b.getI1Type()));
+  Value padded = b.pad(x, low, sizes, b.splat(0, getElement(x)));
+  return {b.map("select",
+                {inside, padded, b.reshape(filler, Ints(sizes.size(), 1))}),
+          order};
+}
+
+static Value concat(TosaBuilder &b, ArrayRef<Value> parts, int64_t axis) {
+  constexpr size_t kLongestList = 64; // At level 8k.
+  if (parts.size() == 1)
+    return parts[0];
+  if (size_t half = parts.size() / 2; parts.size() > kLongestList)
+    return concat(b,
+                  {concat(b, parts.take_front(half), axis),
+                   concat(b, parts.drop_front(half), axis)},
+                  axis);
+  Ints sizes(getShape(parts[0]));
+  for (Value part : parts.drop_front())
+    sizes[axis] += getShape(part)[axis];
+  return b.op("concat", sizes, getElement(parts[0]), parts,
+              b.getNamedAttr("axis", b.getI32IntegerAttr(axis)));
+}
+
+static View lower(TosaBuilder &b, core::ConcatOp op) {
+  Ints order = b.getCommonOrder(op.getInputs());
+  SmallVector<Value> parts;
+  for (Value input : op.getInputs())
+    parts.push_back(b.get(input, order));
+  return {concat(b, parts, invertPermutationVector(order)[op.getAxis()]),
+          order};
+}
+
+/// TOSA gathers the rows of a matrix, so the indexed axes become one.
+static View lower(TosaBuilder &b, core::GatherOp op) {
+  ArrayRef<int64_t> from = getShape(op.getInput());
+  Value row;
+  int64_t rows = 1;
+  for (auto [axis, tensor] : llvm::zip_equal(op.getAxes(), op.getIndices())) {
+    Value index = b.get(tensor);
+    index = b.map("maximum", {index, b.like(index, 0)});
+    index = b.map("minimum", {index, b.like(index, from[axis] - 1)});
+    if (row)
+      index =
+          b.map("add", {b.map("mul", {row, b.like(row, from[axis])}), index});
+    row = index;
+    rows *= from[axis];
+  }
+
+  int64_t position = op.getPosition(), indexRank = getShape(row).size();
+  Ints order(op.getAxes());
+  Ints axes = llvm::to_vector(llvm::seq(position, position + indexRank));
+  int64_t kept = 0;
+  for (int64_t axis : getAxes(op.getInput()))
+    if (!llvm::is_contained(op.getAxes(), axis)) {
+      order.push_back(axis);
+      axes.push_back(kept < position ? kept : kept + indexRank);
+      ++kept;
+    }
+
+  Value table = b.get(op.getInput(), order);
+  Type element = getElement(table);
+  if (element.isInteger(1))
+    table = b.castTo(table, b.getI8Type());
+  int64_t count = core::getTensorType(row).getNumElements();
+  int64_t width = op.getType().getNumElements() / count;
+  Value result =
+      b.op("gather", {1, count, width}, getElement(table),
+           {b.reshape(table, {1, rows, width}), b.reshape(row, {1, count})});
+  return {b.reshape(b.castTo(result, element),
+                    applyPermutation(getShape(op), axes)),
+          axes};
+}
+
+std::optional<View> lowerMovement(TosaBuilder &b, Operation *op) {
+  return TypeSwitch<Operation *, std::optional<View>>(op)
+      .Case<core::TransposeOp, core::BroadcastOp, core::ReshapeOp, core::IotaOp,
+            core::SliceOp, core::ReverseOp, core::PadOp, core::ConcatOp,
+            core::GatherOp>([&](auto typed) { return lower(b, typed); })
+      .Case<core::RefineOp, core::FromScalarOp>(
+          [&](auto typed) { return b.views.at(typed.getInput()); })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+} // namespace taper::lowering

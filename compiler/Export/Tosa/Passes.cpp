@@ -1,0 +1,374 @@
+#include "compiler/Export/Tosa/Passes.h"
+
+#include "compiler/Core/Calls.h"
+#include "compiler/Core/Origin.h"
+#include "compiler/Export/Linalg/Passes.h"
+#include "compiler/Export/Tosa/Prepare.h"
+#include "compiler/Export/Tosa/TosaBuilder.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tosa/IR/TargetEnv.h"
+#include "mlir/Dialect/Tosa/Transforms/Passes.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace taper::lowering {
+
+static constexpr StringLiteral kTargetAttr = tosa::TargetEnvAttr::name;
+
+//===-- Conversion --------------------------------------------------------===//
+
+/// A scalar becomes a 0-d tensor.
+static RankedTensorType getBoundaryType(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return RankedTensorType::get(tensor ? tensor.getShape() : ArrayRef<int64_t>(),
+                               getStoredType(getElementTypeOrSelf(type)));
+}
+
+static void bind(TosaBuilder &b, Value source, Value stored) {
+  b.views[source] = {b.load(stored, getElementTypeOrSelf(source)),
+                     getAxes(stored)};
+}
+
+static SmallVector<Value> getStored(TosaBuilder &b, ValueRange sources) {
+  SmallVector<Value> values;
+  for (Value source : sources)
+    values.push_back(b.castTo(isa<RankedTensorType>(source.getType())
+                                  ? b.get(source)
+                                  : b.views.at(source).value,
+                              getStoredType(getElementTypeOrSelf(source))));
+  return values;
+}
+
+static void lowerConstant(TosaBuilder &b, Value result, Attribute value) {
+  auto tensor = dyn_cast<ElementsAttr>(value);
+  if (!tensor || isa<SplatElementsAttr>(value))
+    tensor = DenseElementsAttr::get(
+        RankedTensorType::get({}, getElementTypeOrSelf(result)),
+        tensor ? tensor.getSplatValue<Attribute>() : value);
+  // A literal needs no cast, which would keep it from being a pad's constant.
+  Type element = tensor.getElementType();
+  if (auto literal = dyn_cast<DenseIntElementsAttr>(tensor);
+      literal && (element.isInteger(8) || element.isInteger(16))) {
+    Value held =
+        b.constant(literal.mapValues(b.getI32Type(), [&](const APInt &bits) {
+          return element.isUnsignedInteger() ? bits.zext(32) : bits.sext(32);
+        }));
+    b.views[result] = {held, getAxes(held)};
+    return;
+  }
+  bind(b, result, b.constant(convertConstant(tensor)));
+}
+
+static void lowerCall(TosaBuilder &b, func::CallOp call) {
+  std::optional<core::OperatorCall> kept = core::getOperatorCall(call);
+  StringRef name = kept ? kept->name.getValue() : call.getCallee();
+  std::string attributes;
+  if (kept)
+    llvm::raw_string_ostream(attributes) << kept->arguments;
+  SmallVector<Type> types;
+  for (Type type : call.getResultTypes())
+    types.push_back(getBoundaryType(type));
+  auto custom = tosa::CustomOp::create(b, types, name, "torch", attributes,
+                                       getStored(b, call.getOperands()));
+  for (auto [source, stored] :
+       llvm::zip_equal(call.getResults(), custom.getResults()))
+    bind(b, source, stored);
+}
+
+static void lowerOp(TosaBuilder &b, Operation *op) {
+  b.setLoc(op->getLoc());
+  if (Attribute value; matchPattern(op, m_Constant(&value)))
+    return lowerConstant(b, op->getResult(0), value);
+  if (auto call = dyn_cast<func::CallOp>(op))
+    return lowerCall(b, call);
+  if (isa<func::ReturnOp>(op)) {
+    func::ReturnOp::create(b, getStored(b, op->getOperands()));
+    return;
+  }
+  using Family = std::optional<View> (*)(TosaBuilder &, Operation *);
+  for (Family lower : {Family(lowerElementwise), Family(lowerMovement),
+                       Family(lowerReduction)})
+    if (std::optional<View> view = lower(b, op)) {
+      b.views[op->getResult(0)] = *view;
+      return;
+    }
+  llvm_unreachable("a core op has no lowering");
+}
+
+/// What an argument or a result needs to say of the type that it had.
+static std::optional<NamedAttribute> describeSource(Type type) {
+  if (isNarrowed(type) || !isa<RankedTensorType>(type))
+    return NamedAttribute(kSourceTypeAttr, TypeAttr::get(type));
+  if (getElementTypeOrSelf(type).isUnsignedInteger())
+    return NamedAttribute(kUnsignedAttr, UnitAttr::get(type.getContext()));
+  return std::nullopt;
+}
+
+static void lowerSignature(func::FuncOp function) {
+  SmallVector<Type> inputs, results;
+  SmallVector<std::string> narrowed;
+  auto note = [&](Type type, const std::string &name) {
+    if (isNarrowed(type))
+      narrowed.push_back(name + (getElementTypeOrSelf(type).isF64()
+                                     ? " from f64 to f32"
+                                     : " from i64 to i32"));
+  };
+  for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
+    inputs.push_back(getBoundaryType(type));
+    note(type, "argument " + getArgumentName(function.getArgument(index)));
+    if (std::optional<NamedAttribute> source = describeSource(type))
+      function.setArgAttr(index, source->getName(), source->getValue());
+  }
+  for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+    results.push_back(getBoundaryType(type));
+    note(type, "result " + std::to_string(index));
+    if (std::optional<NamedAttribute> source = describeSource(type))
+      function.setResultAttr(index, source->getName(), source->getValue());
+  }
+  function.setType(FunctionType::get(function.getContext(), inputs, results));
+  if (!narrowed.empty())
+    emitWarning(function.getLoc())
+        << "the TOSA export narrows " << llvm::join(narrowed, ", ");
+}
+
+static void lowerFunction(func::FuncOp function) {
+  Region core;
+  core.takeBody(function.getBody());
+  TosaBuilder b(function.getLoc(), function.getContext());
+  Block *body = b.createBlock(&function.getBody());
+  for (BlockArgument argument : core.getArguments())
+    bind(b, argument,
+         body->addArgument(getBoundaryType(argument.getType()),
+                           argument.getLoc()));
+  for (Operation &op : core.front())
+    lowerOp(b, &op);
+  lowerSignature(function);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+//===-- Target ------------------------------------------------------------===//
+
+/// Appends the case of one of TOSA's enums that is spelt `name`.
+template <typename Enum>
+static bool parseChoice(Location loc, StringRef what, StringRef name,
+                        SmallVector<Enum> &values) {
+  std::optional<Enum> value = tosa::symbolizeEnum<Enum>(name);
+  if (value) {
+    values.push_back(*value);
+    return true;
+  }
+  SmallVector<StringRef> choices;
+  for (uint32_t number : llvm::seq(64U))
+    if (StringRef choice = tosa::stringifyEnum(Enum(number)); !choice.empty())
+      choices.push_back(choice);
+  emitError(loc) << "unknown TOSA " << what << " '" << name << "'; TOSA has "
+                 << llvm::join(choices, ", ");
+  return false;
+}
+
+static LogicalResult attachTarget(ModuleOp module, const TosaOptions &options) {
+  Location loc = module.getLoc();
+  SmallVector<tosa::SpecificationVersion> version;
+  SmallVector<tosa::Level> level;
+  SmallVector<tosa::Profile> profiles;
+  SmallVector<tosa::Extension> extensions;
+  bool isKnown = parseChoice(loc, "version", options.version, version);
+  isKnown &= parseChoice(loc, "level", options.level, level);
+  for (const std::string &name : options.profiles)
+    isKnown &= parseChoice(loc, "profile", name, profiles);
+  for (const std::string &name : options.extensions)
+    isKnown &= parseChoice(loc, "extension", name, extensions);
+  if (!isKnown)
+    return failure();
+  auto target = tosa::TargetEnvAttr::get(module.getContext(), version[0],
+                                         level[0], profiles, extensions);
+  std::string text =
+      "specification_version=" + options.version + " level=" + options.level;
+  if (!profiles.empty())
+    text += " profiles=" + llvm::join(options.profiles, ",");
+  if (!extensions.empty())
+    text += " extensions=" + llvm::join(options.extensions, ",");
+  module->setAttr(kTosaTargetAttr, StringAttr::get(module.getContext(), text));
+  if (!profiles.empty() && !extensions.empty())
+    module->setAttr(kTargetAttr, target);
+  return tosa::TargetEnv::verifyTargetInformation(target, loc);
+}
+
+/// Reports the lines, if there are any, in one message.
+static LogicalResult report(ModuleOp module, StringRef heading,
+                            ArrayRef<std::string> lines) {
+  if (lines.empty())
+    return success();
+  return emitError(module.getLoc())
+         << heading << ":\n  " << llvm::join(lines, "\n  ");
+}
+
+//===-- Contract ----------------------------------------------------------===//
+
+static std::vector<std::string> findForeignOps(ModuleOp module) {
+  std::vector<std::string> lines;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    std::string name = op->getName().getStringRef().str();
+    core::Origin origin = core::Origin::of(op->getLoc());
+    if (auto function = dyn_cast<func::FuncOp>(op)) {
+      if (!llvm::all_of(function.getArgumentTypes(),
+                        llvm::IsaPred<TensorType>) ||
+          !llvm::all_of(function.getResultTypes(), llvm::IsaPred<TensorType>))
+        lines.push_back(origin.describe("a signature holds only tensors"));
+    } else if (!name.starts_with("tosa.") &&
+               !isa<ModuleOp, func::ReturnOp>(op)) {
+      lines.push_back(
+          origin.describe(name + " is not an op that the export may hold"));
+    }
+  });
+  return lines;
+}
+
+/// The validator's first complaint about each of the user's operators.
+static std::vector<std::string> validate(ModuleOp module) {
+  std::vector<std::string> lines;
+  DenseSet<Location> seen;
+  ScopedDiagnosticHandler handler(
+      module.getContext(), [&](Diagnostic &diagnostic) {
+        if (seen.insert(diagnostic.getLocation()).second)
+          lines.push_back(core::Origin::of(diagnostic.getLocation())
+                              .describe(StringRef(diagnostic.str()).trim()));
+      });
+  PassManager passes(module.getContext());
+  passes.enableVerifier(false);
+  auto target = module->getAttrOfType<StringAttr>(kTosaTargetAttr);
+  bool attaches = target && !module->hasAttr(kTargetAttr);
+  if (attaches) {
+    std::unique_ptr<Pass> attach = tosa::createTosaAttachTarget();
+    if (failed(attach->initializeOptions(
+            target, [](const Twine &) { return failure(); })))
+      return {"cannot read the target '" + target.str() + "'"};
+    passes.addPass(std::move(attach));
+  }
+  passes.addPass(tosa::createTosaValidation({.strictOpSpecAlignment = true}));
+  LogicalResult result = passes.run(module);
+  if (attaches)
+    module->removeAttr(kTargetAttr);
+  if (succeeded(result))
+    return {};
+  if (lines.empty())
+    lines.emplace_back("tosa-validate gives no reason");
+  return lines;
+}
+
+namespace {
+
+struct ConvertCoreToTosa final
+    : PassWrapper<ConvertCoreToTosa, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertCoreToTosa)
+
+  explicit ConvertCoreToTosa(const TosaOptions &options) {
+    version = options.version;
+    profiles = options.profiles;
+    extensions = options.extensions;
+    level = options.level;
+    narrowF64 = options.narrowF64;
+  }
+  ConvertCoreToTosa(const ConvertCoreToTosa &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override { return "convert-core-to-tosa"; }
+  StringRef getDescription() const override { return "Lower core ops to TOSA"; }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<core::CoreDialect, tosa::TosaDialect>();
+  }
+
+  void runOnOperation() override {
+    if (failed(convert(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult convert(ModuleOp module) {
+    if (failed(attachTarget(module, {version,
+                                     {profiles.begin(), profiles.end()},
+                                     {extensions.begin(), extensions.end()},
+                                     level})))
+      return failure();
+    auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+    std::vector<std::string> lines;
+    for (func::FuncOp function : functions) {
+      if (function.getBody().hasOneBlock())
+        llvm::append_range(lines, prepareForTosa(function.front(), narrowF64));
+      else if (!function.isExternal())
+        lines.push_back(core::Origin::of(function.getLoc())
+                            .describe("TOSA has no branches"));
+    }
+    if (failed(report(module, "unsupported in TOSA", lines)))
+      return failure();
+    for (func::FuncOp function : functions)
+      if (!function.isExternal())
+        lowerFunction(function);
+    for (func::FuncOp function : functions)
+      if (function.isExternal())
+        function.erase();
+    return success();
+  }
+
+  Option<std::string> version{*this, "version",
+                              llvm::cl::desc("The specification's version")};
+  ListOption<std::string> profiles{*this, "profiles",
+                                   llvm::cl::desc("The target's profiles")};
+  ListOption<std::string> extensions{*this, "extensions",
+                                     llvm::cl::desc("The target's extensions")};
+  Option<std::string> level{*this, "level", llvm::cl::desc("8k or none")};
+  Option<bool> narrowF64{*this, "narrow-f64",
+                         llvm::cl::desc("Compute f64 in f32")};
+};
+
+struct VerifyTosaContract final
+    : PassWrapper<VerifyTosaContract, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(VerifyTosaContract)
+
+  StringRef getArgument() const override {
+    return "torch-verify-tosa-backend-contract";
+  }
+  StringRef getDescription() const override {
+    return "Check that a module is valid TOSA for its target";
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<tosa::TosaDialect>();
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(report(module, "the module breaks the TOSA contract",
+                      findForeignOps(module))) ||
+        failed(report(module, "unsupported by the chosen TOSA target",
+                      validate(module))))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createConvertCoreToTosaPass(const TosaOptions &options) {
+  return std::make_unique<ConvertCoreToTosa>(options);
+}
+
+std::unique_ptr<Pass> createVerifyTosaContractPass() {
+  return std::make_unique<VerifyTosaContract>();
+}
+
+void registerTosaExportPasses() {
+  registerPass([] { return createConvertCoreToTosaPass(); });
+  registerPass(createVerifyTosaContractPass);
+  registerPass([] { return tosa::createTosaAttachTarget(); });
+  registerPass([] { return tosa::createTosaValidation(); });
+}
+
+void registerTosaDialect(DialectRegistry &registry) {
+  registry.insert<tosa::TosaDialect>();
+}
+
+} // namespace taper::lowering
