@@ -26,12 +26,14 @@ struct OperatorCall {
   mlir::ArrayAttr arguments;
 };
 
-/// Nothing unless `op` calls the declaration of an operator.
-inline std::optional<OperatorCall> getOperatorCall(mlir::Operation *op) {
+/// Nothing unless `op` calls the declaration of an operator. An op that has
+/// been taken out of its function needs `scope`, an op in the module.
+inline std::optional<OperatorCall>
+getOperatorCall(mlir::Operation *op, mlir::Operation *scope = nullptr) {
   if (op->getName().getStringRef() != "func.call")
     return std::nullopt;
   mlir::Operation *callee = mlir::SymbolTable::lookupNearestSymbolFrom(
-      op, op->getAttrOfType<mlir::SymbolRefAttr>("callee"));
+      scope ? scope : op, op->getAttrOfType<mlir::SymbolRefAttr>("callee"));
   if (!callee || !callee->getRegion(0).empty())
     return std::nullopt;
   OperatorCall call{callee->getAttrOfType<mlir::StringAttr>(kOperatorAttr),

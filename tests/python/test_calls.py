@@ -57,6 +57,15 @@ def test_sizes_known_at_run_time_are_operands():
     subprocess.run(["mlir-opt-22"], input=str(module), text=True, capture_output=True, check=True)
 
 
+def test_tosa_has_custom_ops():
+    module = taper.lower(lambda x: blended(x).relu(), (X,), to="tosa", keep="aten.relu")
+    (function,) = ir.Module.parse(str(module)).body
+    calls = [op for op in function.regions[0].blocks[0] if op.name == "tosa.custom"]
+    names = [call.attributes["operator_name"] for call in calls]
+    assert names == ['"taper_calls.blend"', '"aten.relu"']
+    assert "unit, 2.500000e+00" in calls[0].attributes["implementation_attrs"]
+
+
 def test_equal_calls_share_a_declaration():
     def f(x):
         return x.softmax(0).softmax(1).softmax(0)
@@ -99,7 +108,7 @@ def test_a_definition_put_in_for_the_call_gives_pytorchs_answer(tmp_path):
     torch.testing.assert_close(taper.compile(tmp_path / "whole.mlir")(X), f(X))
 
 
-@pytest.mark.parametrize("to", ["core", "linalg"])
+@pytest.mark.parametrize("to", ["core", "linalg", "tosa"])
 def test_calls_cannot_run(to):
     module = taper.lower(blended, (X,), to=to, keep="taper_calls.blend")
     message = r"test_calls\.py:\d+: .*unsupported call to taper_calls\.blend"

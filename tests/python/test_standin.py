@@ -57,6 +57,7 @@ class TestExportAndImport:
             (OutputType.RAW, "torch.aten.lerp.Tensor"),
             ("torch", "torch.aten.mul"),
             ("Linalg-on-tensors", "linalg.matmul"),
+            (OutputType.TOSA, "tosa.matmul"),
         ],
     )
     def test_output_types(self, model, x, output_type, op):

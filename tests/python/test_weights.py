@@ -63,6 +63,13 @@ def test_split_weights_outlive_their_module(exported):
     torch.testing.assert_close(torch.tensor(program(X.numpy(), *weights.values())), MODEL(X))
 
 
+def test_arguments_of_tosa(tmp_path):
+    model = nn.Sequential(nn.Conv1d(2, 4, 2), nn.Linear(2, 3)).requires_grad_(False)
+    taper.lower(model, (X,), to="tosa").save(tmp_path / "model.mlir", weights="arguments")
+    assert len(load_file(tmp_path / "model.safetensors")) == 4
+    torch.testing.assert_close(run_with_file(tmp_path / "model.mlir"), model(X))
+
+
 def test_module_without_weights(tmp_path):
     taper.lower(torch.relu, (X,), to="core").save(tmp_path / "relu.mlir", weights="arguments")
     torch.testing.assert_close(run_with_file(tmp_path / "relu.mlir"), X)

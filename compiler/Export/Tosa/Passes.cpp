@@ -65,7 +65,8 @@ static void lowerConstant(TosaBuilder &b, Value result, Attribute value) {
 }
 
 static void lowerCall(TosaBuilder &b, func::CallOp call) {
-  std::optional<core::OperatorCall> kept = core::getOperatorCall(call);
+  std::optional<core::OperatorCall> kept =
+      core::getOperatorCall(call, b.getBlock()->getParentOp());
   StringRef name = kept ? kept->name.getValue() : call.getCallee();
   std::string attributes;
   if (kept)
