@@ -3,7 +3,7 @@ taper_library(TaperSession SOURCES
   Registration.cpp
   Session.cpp
   LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch TaperUpstream
-       TaperTosaExport
+       TaperStableHloExport TaperTosaExport
 )
 
 taper_library(TaperCompile SOURCES

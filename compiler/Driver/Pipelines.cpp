@@ -2,6 +2,7 @@
 
 #include "compiler/Codegen/Upstream/Upstream.h"
 #include "compiler/Export/Linalg/Passes.h"
+#include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Passes.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -47,6 +48,15 @@ void addTorchToLinalg(OpPassManager &passes) {
   addCoreToLinalg(passes);
 }
 
+bool isStableHloModule(ModuleOp module) {
+  WalkResult search = module.walk([](Operation *op) {
+    StringRef dialect = op->getName().getDialectNamespace();
+    bool found = dialect == "stablehlo" || dialect == "chlo";
+    return found ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return search.wasInterrupted();
+}
+
 } // namespace
 
 Stage getStage(ModuleOp module) {
@@ -61,6 +71,8 @@ Stage getStage(ModuleOp module) {
   });
   if (search.wasInterrupted())
     return Stage::Torch;
+  if (isStableHloModule(module))
+    return Stage::StableHlo;
   if (codegen::isTosaModule(module))
     return Stage::Tosa;
   return codegen::isLinalgModule(module) ? Stage::Linalg : Stage::Core;
@@ -68,6 +80,8 @@ Stage getStage(ModuleOp module) {
 
 LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
                       const lowering::TosaOptions &tosa) {
+  if (stage == Stage::StableHlo)
+    return lowerToStableHlo(module, keep, /*keepComposites=*/false);
   PassManager passes(module.getContext());
   Stage from = getStage(module);
   if (stage == Stage::Torch)
@@ -83,6 +97,17 @@ LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
     passes.addPass(createCSEPass());
     passes.addPass(lowering::createVerifyTosaContractPass());
   }
+  return passes.run(module);
+}
+
+LogicalResult lowerToStableHlo(ModuleOp module, const Names &keep,
+                               bool keepComposites) {
+  PassManager passes(module.getContext());
+  if (getStage(module) == Stage::Torch)
+    addTorchToCore(passes, keep, ops::Calls::All);
+  passes.addPass(stablehlo::createConvertCoreToStableHloPass(
+      {.keepComposites = keepComposites}));
+  passes.addPass(stablehlo::createVerifyStableHloContractPass());
   return passes.run(module);
 }
 

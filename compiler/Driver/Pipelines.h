@@ -11,7 +11,7 @@
 namespace taper::driver {
 
 /// In the order that a program passes through them.
-enum class Stage : uint8_t { Torch, Core, Linalg, Tosa };
+enum class Stage : uint8_t { Torch, Core, Linalg, Tosa, StableHlo };
 
 /// Judged by its ops and types. One that could be core or Linalg is core.
 Stage getStage(mlir::ModuleOp module);
@@ -21,6 +21,11 @@ Stage getStage(mlir::ModuleOp module);
 mlir::LogicalResult lowerTo(mlir::ModuleOp module, Stage stage,
                             const std::vector<std::string> &keep = {},
                             const lowering::TosaOptions &tosa = {});
+
+/// As `lowerTo`, for `Stage::StableHlo`.
+mlir::LogicalResult lowerToStableHlo(mlir::ModuleOp module,
+                                     const std::vector<std::string> &keep,
+                                     bool keepComposites);
 
 void registerPipelines();
 

@@ -4,6 +4,7 @@
 #include "compiler/Core/Core.h"
 #include "compiler/Driver/Pipelines.h"
 #include "compiler/Export/Linalg/Passes.h"
+#include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Export/Tosa/Passes.h"
 #include "compiler/Ops/Passes.h"
 #include "compiler/Torch/Torch.h"
@@ -26,6 +27,7 @@ void registerDialects(DialectRegistry &registry) {
       .insert<arith::ArithDialect, cf::ControlFlowDialect, core::CoreDialect,
               func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
               scf::SCFDialect, tensor::TensorDialect, torch::TorchDialect>();
+  stablehlo::registerStableHloDialect(registry);
   lowering::registerTosaDialect(registry);
 }
 
@@ -38,6 +40,7 @@ void registerPasses() {
   registerPass([] { return ops::createConvertTorchToCorePass(); });
   registerPass([] { return ops::createDecomposeComplexOpsPass(); });
   lowering::registerLinalgExportPasses();
+  stablehlo::registerStableHloExportPasses();
   lowering::registerTosaExportPasses();
   registerPipelines();
 }

@@ -1,2 +1,3 @@
 add_subdirectory(Linalg)
+add_subdirectory(StableHlo)
 add_subdirectory(Tosa)

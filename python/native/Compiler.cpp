@@ -5,6 +5,7 @@
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
+#include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/OpTable.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -85,6 +86,14 @@ Module parseBytes(const nb::bytes &data) {
       {data.c_str(), data.size()}, "<text>"));
 }
 
+/// A copy of the module in the form that its readers take weights in.
+OwningOpRef<ModuleOp> copyToWrite(const Module &module, bool weights) {
+  OwningOpRef<ModuleOp> copy = module.op.get().clone();
+  if (weights && module.stage == Stage::StableHlo)
+    stablehlo::inlineWeights(*copy);
+  return copy;
+}
+
 std::string printModule(const Module &module, bool weights, bool locations) {
   OpPrintingFlags flags;
   flags.enableDebugInfo(locations).assumeVerified();
@@ -93,7 +102,7 @@ std::string printModule(const Module &module, bool weights, bool locations) {
   std::string text;
   module.workspace->run([&] {
     llvm::raw_string_ostream stream(text);
-    module.op.get().print(stream, flags);
+    copyToWrite(module, weights)->print(stream, flags);
     return success();
   });
   return text;
@@ -109,12 +118,12 @@ void writeModule(const Module &module, const nb::bytes &name, bool bytecode,
       if (bytecode) {
         BytecodeWriterConfig config;
         config.setElideResourceDataFlag(!weights);
-        return writeBytecodeToFile(module.op.get(), file, config);
+        return writeBytecodeToFile(*copyToWrite(module, weights), file, config);
       }
       OpPrintingFlags flags;
       if (!weights)
         flags.elideLargeResourceString(0);
-      module.op.get().print(file, flags.assumeVerified());
+      copyToWrite(module, weights)->print(file, flags.assumeVerified());
       return success();
     });
     file.close();
@@ -132,6 +141,16 @@ Module lowerModule(const Module &module, Stage stage,
   module.workspace->run([&] {
     lowered.op = module.op.get().clone();
     return driver::lowerTo(*lowered.op, stage, keep, tosa);
+  });
+  return lowered;
+}
+
+Module lowerToStableHlo(const Module &module,
+                        const std::vector<std::string> &keep, bool composites) {
+  Module lowered{module.workspace, nullptr, Stage::StableHlo};
+  module.workspace->run([&] {
+    lowered.op = module.op.get().clone();
+    return driver::lowerToStableHlo(*lowered.op, keep, composites);
   });
   return lowered;
 }
@@ -185,7 +204,8 @@ NB_MODULE(_compiler, scope) {
       .value("torch", Stage::Torch)
       .value("core", Stage::Core)
       .value("linalg", Stage::Linalg)
-      .value("tosa", Stage::Tosa);
+      .value("tosa", Stage::Tosa)
+      .value("stablehlo", Stage::StableHlo);
   using taper::lowering::TosaOptions;
   nb::class_<TosaOptions>(scope, "TosaOptions")
       .def(nb::init<>())
@@ -202,6 +222,7 @@ NB_MODULE(_compiler, scope) {
       .def("write", writeModule)
       .def("lower", lowerModule, nb::arg(), nb::arg(),
            nb::arg("tosa") = TosaOptions())
+      .def("lower_to_stablehlo", lowerToStableHlo)
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0)
       .def("interpret", interpretModule);

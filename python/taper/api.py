@@ -15,7 +15,7 @@ from taper.program import Program, check_threads, encode_path
 if TYPE_CHECKING:
     from taper import _compiler
 
-_STAGES = ("torch", "core", "linalg", "tosa")
+_STAGES = ("torch", "core", "linalg", "tosa", "stablehlo")
 _TOSA_OPTIONS = {
     "version": "a string",
     "profiles": "a list of strings",
@@ -44,6 +44,8 @@ def compile(
     count = check_threads(threads)
     # The program copies the weights, so the module may borrow them.
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False)
+    if module.stage == "stablehlo":
+        raise UnsupportedError("unsupported source: Taper writes StableHLO, but cannot compile it")
     return Program(module._native.compile(count), module._structure, threads)
 
 
@@ -56,8 +58,12 @@ def lower(
     dynamic_shapes: Any = None,
     keep: Iterable[object] = (),
     options: Mapping[str, object] | None = None,
+    composites: bool = False,
 ) -> Module:
-    """Lowers `source`, which is as for `compile`, to `"torch"`, `"core"` or `"linalg"`.
+    """Lowers `source`, which is as for `compile`, to `"torch"`, `"core"` or an export.
+
+    The exports are `"linalg"`, `"tosa"` and `"stablehlo"`. In StableHLO, `composites` keeps
+    patterns such as softmax as `stablehlo.composite`.
 
     `keep` lists ATen operators to leave whole, as `"aten.lerp"` for every overload or
     `"aten.lerp.Tensor"` for one. In an export, they and custom operators are calls to declared
@@ -66,13 +72,15 @@ def lower(
     """
     from taper import _compiler
 
-    _check_choice("to", to, _STAGES, unsupported=["stablehlo"])
+    _check_choice("to", to, _STAGES, unsupported=[])
+    if composites and to != "stablehlo":
+        raise Error(f"`composites` needs to='stablehlo', not to={to!r}")
     kept = [_operator_name(each) for each in ([keep] if isinstance(keep, str) else keep)]
     if options and to != "tosa":
         raise Error(f"only to='tosa' has options, not to={to!r}")
     tosa = _tosa_options(options or {})
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True)
-    if kept and module.stage != "torch" and to != "stablehlo":
+    if kept and module.stage != "torch":
         raise Error(
             f"`keep` needs the operators, which a module at stage {module.stage!r} has lost"
         )
@@ -80,6 +88,8 @@ def lower(
         raise Error("a TOSA module has its target already, so it takes no `options`")
     if module.stage not in ("torch", to) and (module.stage != "core" or to == "torch"):
         raise Error(f"the module is at stage {module.stage!r}, and cannot go back to {to!r}")
+    if to == "stablehlo":
+        return Module(module._native.lower_to_stablehlo(kept, composites), module._structure)
     return Module(module._native.lower(_compiler.Stage[to], kept, tosa), module._structure)
 
 

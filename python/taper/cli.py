@@ -67,7 +67,9 @@ def _make_parser() -> argparse.ArgumentParser:
 
     lower = add("lower", _lower, "convert a model to MLIR")
     lower.add_argument("source", help=sources)
-    lower.add_argument("--to", required=True, metavar="DIALECT", help="torch, core, linalg or tosa")
+    lower.add_argument(
+        "--to", required=True, metavar="DIALECT", help="torch, core, linalg, tosa or stablehlo"
+    )
     lower.add_argument(
         "--keep", action="append", default=[], metavar="OP", help="an ATen op to leave whole"
     )

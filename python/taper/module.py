@@ -37,7 +37,7 @@ class Module:
 
     @property
     def stage(self) -> str:
-        """`"torch"`, `"core"` or `"linalg"`."""
+        """`"torch"`, `"core"`, or the name of an export."""
         return self._native.stage.name
 
     def text(self, *, weights: bool = True, locations: bool = False) -> str:

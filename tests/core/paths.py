@@ -1,4 +1,4 @@
-"""Runs core text on the interpreter, the Linalg export and the CPU back end."""
+"""Runs core text on the interpreter, the exports and the CPU back end."""
 
 from __future__ import annotations
 
@@ -13,9 +13,12 @@ import torch
 
 import taper
 from taper import _compiler
+from tests import stablehlo_runner
 from tests.core.graph import ELEMENTS, FLOATS, INTEGERS, Graph, Result, convert, numpy_dtype
 
-PATHS = ["interpreter", "linalg", "cpu"]
+PATHS = ["interpreter", "linalg", "cpu", "stablehlo"]
+#: XLA takes subnormal numbers as zero, has its own approximations of functions, and cannot fail.
+EXACT_PATHS = [path for path in PATHS if path != "stablehlo"]
 
 
 def torch_dtype(element: str) -> torch.dtype:
@@ -74,6 +77,9 @@ def load(text: str, path: str) -> Callable[[Sequence[object]], list[torch.Tensor
     module = parse(text)
     if path == "interpreter":
         return lambda arguments: interpret(module, list(map(as_tensor, arguments)))
+    if path == "stablehlo":
+        exported = stablehlo_runner.load(taper.lower(module, to="stablehlo"))
+        return lambda arguments: exported(*arguments)
     if path.startswith("cpu-"):
         program = taper.Program(module._native.compile(0, vector_bytes=int(path[4:])))
     else:
@@ -89,7 +95,7 @@ def run(text: str, path: str, *arguments: object) -> list[torch.Tensor]:
     return load(text, path)(arguments)
 
 
-def compare(actual: torch.Tensor, result: Result) -> None:
+def compare(actual: torch.Tensor, result: Result, flushes: bool = False) -> None:
     element, expected = result.tensor.element, result.tensor.value
     assert actual.dtype == torch_dtype(element), result.label
     assert actual.shape == expected.shape, result.label
@@ -97,6 +103,9 @@ def compare(actual: torch.Tensor, result: Result) -> None:
         np.testing.assert_array_equal(actual.numpy(), expected, result.label)
         return
     got, expected = actual.double().numpy(), expected.astype("float64")
+    if flushes:
+        is_flushed = (got == 0) & (np.abs(expected) < float_limits(element).tiny)
+        expected = np.where(is_flushed, np.copysign(0, expected), expected)
     np.testing.assert_allclose(got, expected, result.rtol, result.atol, err_msg=result.label)
     if result.signed_zeros:
         zeros = (expected == 0) & (got == 0)
@@ -110,6 +119,6 @@ def check(graph: Graph, path: str, text: str | None = None) -> None:
     arguments = [torch.tensor(x.value).to(torch_dtype(x.element)) for x in graph.arguments]
     results = run(text or graph.text(), path, *arguments)
     for actual, result in zip(results, graph.results, strict=True):
-        compare(actual, result)
+        compare(actual, result, flushes=path == "stablehlo")
     for argument, given in zip(arguments, graph.arguments, strict=True):
         compare(argument, Result(given, f"the argument {given.name} afterwards"))

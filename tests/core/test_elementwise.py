@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.core.graph import ELEMENTS, FLOATS, INTEGERS, Graph, convert, numpy_dtype
-from tests.core.paths import check, float_limits
+from tests.core.paths import EXACT_PATHS, check, float_limits
 
 EXACT_UNARY = {
     "abs": np.abs,
@@ -37,12 +37,12 @@ COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le"
 ULPS = 8
 
 
-def edge_values(element):
+def edge_values(element, subnormals=True):
     if element == "i1":
         return np.array([False, True])
     if element in FLOATS:
         limits = float_limits(element)
-        subnormal = limits.tiny * limits.eps
+        subnormal = limits.tiny * limits.eps if subnormals else 0
         sizes = [0, subnormal, limits.tiny, 1e-3, 0.5, 1, 1.5, 2, 2.5, 3, 100, limits.max, math.inf]
         return convert([*sizes, *np.negative(sizes, dtype="float64"), math.nan], element)
     limits = np.iinfo(numpy_dtype(element))
@@ -54,8 +54,9 @@ def wrap(integers, element):
     return convert(np.array([n % 2**64 for n in integers], "uint64"), element)
 
 
-def all_pairs(graph, element):
-    x, y = (grid.flatten() for grid in np.meshgrid(edge_values(element), edge_values(element)))
+def all_pairs(graph, element, subnormals=True):
+    values = edge_values(element, subnormals)
+    x, y = (grid.flatten() for grid in np.meshgrid(values, values))
     sizes = graph.sizes(x.size)
     return graph.input(x, element, sizes), graph.input(y, element, sizes)
 
@@ -76,7 +77,7 @@ def _quiet_numpy():
 @pytest.mark.parametrize("element", FLOATS)
 def test_exact_float_ops(path, element):
     graph = Graph()
-    x, y = all_pairs(graph, element)
+    x, y = all_pairs(graph, element, subnormals=path in EXACT_PATHS)
     for op, reference in EXACT_UNARY.items():
         graph.output(graph.apply(op, reference(x.wide), x), signed_zeros=True)
     for op, reference in {**EXACT_BINARY, "copy_sign": np.copysign}.items():
@@ -88,6 +89,7 @@ def test_exact_float_ops(path, element):
 
 @pytest.mark.parametrize("element", FLOATS)
 @pytest.mark.parametrize("op", ROUNDED_UNARY)
+@pytest.mark.parametrize("path", EXACT_PATHS)
 def test_float_functions(path, op, element):
     magnitudes = np.concatenate([np.geomspace(1e-12, 1e9, 301), np.linspace(0, 12, 200)])
     near_limits = [1 - 2**-20, 1 + 2**-20, 87.3, 88.7, 88.8, 89.4, 100.5, 103.9, 709.7, 745.1]
@@ -102,7 +104,8 @@ def test_float_functions(path, op, element):
 @pytest.mark.parametrize("element", FLOATS)
 def test_log2_is_exact_for_powers_of_two(path, element):
     limits = float_limits(element)
-    powers = np.arange(math.log2(limits.tiny * limits.eps), math.frexp(limits.max)[1])
+    least = limits.tiny * limits.eps if path in EXACT_PATHS else limits.tiny
+    powers = np.arange(math.log2(least), math.frexp(limits.max)[1])
     graph = Graph()
     graph.output(graph.apply("log2", powers, graph.input(2.0**powers, element)))
     check(graph, path)
@@ -111,7 +114,7 @@ def test_log2_is_exact_for_powers_of_two(path, element):
 @pytest.mark.parametrize("element", FLOATS)
 def test_pow_and_atan2(path, element):
     graph = Graph()
-    x, y = all_pairs(graph, element)
+    x, y = all_pairs(graph, element, subnormals=path in EXACT_PATHS)
     for op, reference in {"pow": np.power, "atan2": np.arctan2}.items():
         result = graph.apply(op, reference(x.wide, y.wide), x, y)
         graph.output(result, signed_zeros=True, **rounded(element))
@@ -159,7 +162,7 @@ def test_bool_ops(path):
 
 @pytest.mark.parametrize("source", ELEMENTS)
 def test_cast(path, source):
-    values = edge_values(source)
+    values = edge_values(source, subnormals=path in EXACT_PATHS)
     if source in FLOATS:
         ties = [1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-11, 1 + 3 * 2**-11, 65520, 255.9, 3e9, -3e9, 1e18]
         values = convert([*values, *ties], source)
@@ -198,7 +201,10 @@ def test_select_at_every_length(path, element, dynamic):
 
 
 @pytest.mark.parametrize("element", ["f16", "bf16"])
-def test_halves_round_after_every_op(path, element):
+def test_halves_round_after_every_op(path, element, request):
+    if (path, element) == ("stablehlo", "f16"):
+        reason = "XLA computes (x + 1) - 1 as x"
+        request.applymarker(pytest.mark.xfail(raises=AssertionError, reason=reason))
     graph = Graph()
     x = graph.input(np.linspace(1, 2, 37) * float_limits(element).eps, element)
     one = graph.full(1.0, element, x.sizes)

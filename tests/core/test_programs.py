@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import taper
-from tests.core.paths import parse, run
+from tests.core.paths import EXACT_PATHS, parse, run
 
 SCALARS = """
 func.func @main(%x: tensor<?xf32>, %n: i64, %r: f64, %flag: i1)
@@ -50,6 +50,7 @@ func.func @main(%x: tensor<?xsi64>, %limit: i64) -> tensor<?xsi64> {
 """
 
 
+@pytest.mark.parametrize("path", EXACT_PATHS)
 def test_a_failed_check_names_its_line_and_values(path):
     def shown(value):
         return r"\?" if path == "linalg" else value
@@ -166,6 +167,7 @@ def test_the_interpreter_checks_its_arguments():
         run(COMPOSITE, "interpreter", torch.ones(3, 1), 0.5)
 
 
+@pytest.mark.parametrize("path", EXACT_PATHS)
 def test_a_weight_without_data_is_an_error(path):
     text = """
     func.func @main() -> tensor<2xf32> {

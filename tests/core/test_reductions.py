@@ -176,7 +176,10 @@ def test_convolution_with_every_size_dynamic(path, groups):
         check(graph, path)
 
 
-def test_padding_meets_an_infinite_tap(path):
+def test_padding_meets_an_infinite_tap(path, request):
+    if path == "stablehlo":
+        reason = "XLA skips the padding, where StableHLO's specification multiplies by zero"
+        request.applymarker(pytest.mark.xfail(raises=AssertionError, reason=reason))
     graph = Graph()
     x = graph.input(np.ones((1, 1, 4)), "f32")
     taps = graph.input([[[math.inf, 1.0]]], "f32")

@@ -22,10 +22,14 @@ import torch
 from torch.utils import _pytree as pytree
 
 import taper
+from tests import stablehlo_runner
+
+# JAX brings opt_einsum, whose search for an order fixes the sizes of a traced einsum.
+torch.backends.opt_einsum.enabled = False
 
 NAN, INF = math.nan, math.inf
 #: "decomposed" interprets what `--torch-decompose-complex-ops` leaves.
-PATHS = ("interpreter", "decomposed", "cpu", "linalg")
+PATHS = ("interpreter", "decomposed", "cpu", "linalg", "stablehlo")
 
 #: (rtol, atol). Half precision may differ by one rounding of the result.
 TOLERANCES = {
@@ -91,8 +95,11 @@ SPECIAL_ROW, SPECIAL_COLUMN = given(SPECIAL), given([[value] for value in SPECIA
 
 
 class Case:
-    def __init__(self, function: Callable[..., Any], *inputs: Input) -> None:
-        self.function, self.inputs = function, inputs
+    def __init__(
+        self, function: Callable[..., Any], *inputs: Input, float_sizes: bool = False
+    ) -> None:
+        """`float_sizes` says that an open size is computed through floats."""
+        self.function, self.inputs, self.float_sizes = function, inputs, float_sizes
 
     def make_inputs(self, other: bool = False) -> tuple[torch.Tensor, ...]:
         torch.manual_seed(other)
@@ -127,6 +134,8 @@ def build(source: object, path: str) -> Callable[..., Sequence[Any]]:
     if path in ("cpu", "linalg"):
         program = taper.compile(taper.lower(source, to="linalg") if path == "linalg" else source)
         return lambda *inputs: program.call_flat(inputs)
+    if path == "stablehlo":
+        return stablehlo_runner.load(taper.lower(source, to="stablehlo"))
     module = taper.lower(source, to="torch" if path == "decomposed" else "core")
     return lambda *inputs: [
         torch.from_numpy(each) for each in module.interpret(*(x.numpy() for x in inputs))
@@ -158,6 +167,11 @@ def check(case: Case, mode: str, path: str) -> None:
         assert_same(run(*case.make_inputs(other)), expected)
 
 
+_UNREFINABLE = pytest.mark.xfail(
+    raises=RuntimeError, reason="StableHLO's shape refinement evaluates only integers"
+)
+
+
 def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
     """The test that checks every case of a table."""
 
@@ -165,7 +179,9 @@ def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
         for name, case in cases.items():
             for mode in case.modes():
                 for path in PATHS:
-                    yield pytest.param(case, mode, path, id=f"{name}-{mode}-{path}")
+                    fails = case.float_sizes and (mode, path) == ("dynamic", "stablehlo")
+                    marks = [_UNREFINABLE] if fails else []
+                    yield pytest.param(case, mode, path, marks=marks, id=f"{name}-{mode}-{path}")
 
     @pytest.mark.parametrize(("case", "mode", "path"), list(variants()))
     def test(case: Case, mode: str, path: str) -> None:

@@ -21,6 +21,10 @@ createConvertCoreToStableHloPass(const ExportOptions &options = {});
 /// `torch-verify-stablehlo-backend-contract`, on a module.
 std::unique_ptr<mlir::Pass> createVerifyStableHloContractPass();
 
+/// Turns each `dense_resource` that has data into a literal, since XLA reads no
+/// resources. The pass `inline-stablehlo-weights` does the same.
+void inlineWeights(mlir::Operation *root);
+
 void registerStableHloExportPasses();
 
 /// Lets a context read and hold `stablehlo` ops in generic form.
