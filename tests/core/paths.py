@@ -15,6 +15,7 @@ import taper
 from taper import _compiler
 from tests import stablehlo_runner
 from tests.core.graph import ELEMENTS, FLOATS, INTEGERS, Graph, Result, convert, numpy_dtype
+from tests.tosa import runner as tosa_runner
 
 PATHS = ["interpreter", "linalg", "cpu", "stablehlo"]
 #: XLA takes subnormal numbers as zero, has its own approximations of functions, and cannot fail.
@@ -75,6 +76,9 @@ def interpret(module: taper.Module, arguments: Sequence[torch.Tensor]) -> list[t
 @functools.lru_cache(maxsize=8)
 def load(text: str, path: str) -> Callable[[Sequence[object]], list[torch.Tensor]]:
     module = parse(text)
+    if path == "tosa":
+        narrowed = tosa_runner.load(module)
+        return lambda arguments: list(map(as_tensor, narrowed(*arguments)))
     if path == "interpreter":
         return lambda arguments: interpret(module, list(map(as_tensor, arguments)))
     if path == "stablehlo":

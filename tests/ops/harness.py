@@ -23,6 +23,7 @@ from torch.utils import _pytree as pytree
 
 import taper
 from tests import stablehlo_runner
+from tests.tosa import runner as tosa_runner
 
 # JAX brings opt_einsum, whose search for an order fixes the sizes of a traced einsum.
 torch.backends.opt_einsum.enabled = False
@@ -131,6 +132,8 @@ def export(case: Case, mode: str) -> torch.export.ExportedProgram:
 
 def build(source: object, path: str) -> Callable[..., Sequence[Any]]:
     """Makes a function from tensors to the flat results."""
+    if path == "tosa":
+        return tosa_runner.load(source)
     if path in ("cpu", "linalg"):
         program = taper.compile(taper.lower(source, to="linalg") if path == "linalg" else source)
         return lambda *inputs: program.call_flat(inputs)
@@ -178,7 +181,8 @@ def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
     def variants() -> Iterator[Any]:
         for name, case in cases.items():
             for mode in case.modes():
-                for path in PATHS:
+                # TOSA's sizes are static.
+                for path in (*PATHS, "tosa") if mode == "static" else PATHS:
                     fails = case.float_sizes and (mode, path) == ("dynamic", "stablehlo")
                     marks = [_UNREFINABLE] if fails else []
                     yield pytest.param(case, mode, path, marks=marks, id=f"{name}-{mode}-{path}")

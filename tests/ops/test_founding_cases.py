@@ -54,7 +54,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize("path", [*PATHS, "tosa"])
 @pytest.mark.parametrize("name", FILES)
 def test_file(name, path):
     inputs = FILES[name].make_inputs()

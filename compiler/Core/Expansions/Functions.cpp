@@ -69,9 +69,12 @@ static Term atanOfPositive(Term x) {
 
 static Term atan2(Term y, Term x) {
   Term rise = y.apply(Abs), run = x.apply(Abs);
+  // A target may divide by way of a reciprocal, which must stay in range.
+  Term scale = where(run < 0x1p-96, x.like(0x1p32),
+                     where(0x1p96 < run, x.like(0x1p-32), x.like(1)));
   // Two zeros or two infinities have no quotient.
   Term slope = where(equal(rise, run), where(equal(rise, 0), rise, x.like(1)),
-                     rise / run);
+                     (rise * scale) / (run * scale));
   Term angle = atanOfPositive(slope);
   return copySign(where(isNegative(x), pi - angle, angle), y);
 }
@@ -91,10 +94,14 @@ static Term sinh(Term x) {
 /// Where `1 - erf(x)` cancels, Laplace's continued fraction takes over.
 static Term erfc(Term x) {
   Term fraction = x;
-  for (int n = 16; n > 0; --n)
+  for (int n = 24; n > 0; --n)
     fraction = x + n / 2.0 / fraction;
-  Term tail = (-(x * x)).apply(Exp) * std::numbers::inv_sqrtpi / fraction;
-  return where(x < 1.5, 1 - x.apply(Erf), tail);
+  // The square of `head` is exact, and exp would magnify its rounding.
+  Term bounded = x.apply(Elementwise::Min, x.like(32));
+  Term head = (bounded * 128).apply(Floor) * (1.0 / 128);
+  Term tail = ((head - bounded) * (head + bounded)).apply(Exp) *
+              std::numbers::inv_sqrtpi / fraction * (-(head * head)).apply(Exp);
+  return where(x < 1.25, 1 - x.apply(Erf), tail);
 }
 
 static std::optional<Term> expand(Elementwise kind, Term x, Term y) {

@@ -105,7 +105,8 @@ static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
   switch (kind) {
     // clang-format off
   case Abs: return b.map("abs", x);
-  case Neg: return b.map("negate", x);
+  // TOSA's negation of an integer saturates.
+  case Neg: return isFloat ? b.map("negate", x) : b.map("sub", {b.like(x, 0), x});
   case Not: return b.map("bitwise_not", x);
   case Floor: return b.map("floor", x);
   case Ceil: return b.map("ceil", x);

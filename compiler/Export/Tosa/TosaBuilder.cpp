@@ -131,6 +131,20 @@ Value TosaBuilder::pad(Value x, ArrayRef<int64_t> low, ArrayRef<int64_t> sizes,
                        Value filler) {
   if (getShape(x) == sizes)
     return x;
+  // At level 8k, MLIR 22's validator takes a list of at most six amounts.
+  if (sizes.size() > 3) {
+    Ints grown(getShape(x));
+    int64_t outer = 1;
+    for (auto [size, before, to] : llvm::zip_equal(grown, low, sizes)) {
+      int64_t inner = computeProduct(grown) / outer / size;
+      if (size != to)
+        x = pad(reshape(x, {outer, size, inner}), {0, before, 0},
+                {outer, to, inner}, filler);
+      size = to;
+      outer *= to;
+    }
+    return reshape(x, sizes);
+  }
   Ints padding;
   for (auto [before, from, to] : llvm::zip_equal(low, getShape(x), sizes))
     padding.append({before, to - from - before});

@@ -1,0 +1,38 @@
+"""Runs the export on TOSA's reference model, if the programs of `tosa-tools` are on the path."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+
+import taper
+from tests.ops.harness import assert_same
+from tests.tosa.test_export import Encoder, Residual
+
+pytestmark = pytest.mark.skipif(
+    not shutil.which("tosa_reference_model"), reason="tosa-tools is not installed"
+)
+
+MODELS = {
+    "residual": lambda: (Residual(), torch.randn(2, 3, 32, 32)),
+    "encoder": lambda: (Encoder(), torch.randint(11, (2, 5), dtype=torch.int32)),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*the TOSA export narrows")
+@pytest.mark.parametrize("name", MODELS)
+def test_the_reference_model_agrees(name, tmp_path):
+    torch.manual_seed(0)
+    model, x = MODELS[name]()
+    taper.lower(model.eval(), (x,), to="tosa").save(tmp_path / "model.mlir")
+    np.save(tmp_path / "x.npy", x.numpy())
+    for command in (
+        "tosa-translate --serialize model.mlir -o model.tosa",
+        "tosa_reference_model --flatbuffer_dir . --output_dir . --tosa_file model.tosa "
+        "--ifm_name TosaInput_0 --ifm_file x.npy --ofm_name TosaOutput_0 --ofm_file y.npy",
+    ):
+        subprocess.run(command.split(), cwd=tmp_path, check=True)
+    expected = model(x).detach()
+    assert_same([torch.from_numpy(np.load(tmp_path / "y.npy")).to(expected.dtype)], [expected])
