@@ -24,10 +24,13 @@ REFUSALS = {
 
 def load(source: object) -> Callable[..., Sequence[Any]]:
     core = taper.lower(source, to="core")
+    # Level 8k ends at rank 6.
+    level = "none" if re.search(r"<(\d+x){7}", str(core)) else "8k"
+    options = {"extensions": ["bf16"], "level": level}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*the TOSA export narrows")
-            module = taper.lower(core, to="tosa", options={"extensions": ["bf16"]})
+            module = taper.lower(core, to="tosa", options=options)
     except taper.UnsupportedError as error:
         due = [reason for reason, cause in REFUSALS.items() if re.search(cause, str(core))]
         lines = str(error).splitlines()[1:]

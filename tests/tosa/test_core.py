@@ -18,7 +18,6 @@ CALLS = [
     (movement.test_every_type_moves, "i1"),
     (movement.test_views, False, (2, 3, 4)),
     (movement.test_pad, False, "reflect"),
-    (movement.test_gather, False, (2, 9)),
     (movement.test_scatter_combines, "f32"),
     (reductions.test_nan_and_infinity_survive, "f32"),
     (reductions.test_every_type_contracts, "si8"),

@@ -29,7 +29,9 @@ def test_the_reference_model_agrees(name, tmp_path):
     taper.lower(model.eval(), (x,), to="tosa").save(tmp_path / "model.mlir")
     np.save(tmp_path / "x.npy", x.numpy())
     for command in (
-        "tosa-translate --serialize model.mlir -o model.tosa",
+        # The tools' MLIR prints some ops in another way.
+        "mlir-opt-22 --mlir-print-op-generic model.mlir -o generic.mlir",
+        "tosa-translate --serialize generic.mlir -o model.tosa",
         "tosa_reference_model --flatbuffer_dir . --output_dir . --tosa_file model.tosa "
         "--ifm_name TosaInput_0 --ifm_file x.npy --ofm_name TosaOutput_0 --ofm_file y.npy",
     ):

@@ -25,7 +25,7 @@ static View lower(TosaBuilder &b, core::ReduceOp op) {
   Ints axes = b.getOrder(op.getInput());
   Value x = b.widen(b.get(op.getInput(), axes));
   Ints sizes(getShape(x));
-  for (int64_t place : llvm::reverse(getAxes(x))) {
+  for (int64_t place = std::ssize(axes) - 1; place >= 0; --place) {
     int64_t &axis = axes[place];
     if (!llvm::is_contained(op.getAxes(), axis)) {
       axis -= llvm::lower_bound(op.getAxes(), axis) - op.getAxes().begin();
