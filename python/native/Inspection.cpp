@@ -1,6 +1,8 @@
 // Read-only views of a module's ops, and a log of the passes that run on it.
 #include "python/native/Module.h"
 
+#include "compiler/Export/StableHlo/Passes.h"
+
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"
@@ -23,6 +25,21 @@ struct OperationView {
 
   void run(function_ref<LogicalResult()> work) const {
     nb::cast<const Module &>(owner).workspace->run(work);
+  }
+
+  /// Runs `work` on the op in the form that its readers take weights in.
+  void write(bool weights,
+             function_ref<LogicalResult(Operation *)> work) const {
+    bool inlines =
+        weights && !op->getParentOp() &&
+        nb::cast<const Module &>(owner).stage == driver::Stage::StableHlo;
+    run([&] {
+      if (!inlines)
+        return work(op);
+      OwningOpRef<ModuleOp> copy = cast<ModuleOp>(op).clone();
+      stablehlo::inlineWeights(*copy);
+      return work(*copy);
+    });
   }
 };
 
@@ -79,9 +96,9 @@ std::string print(const OperationView &view, std::optional<int64_t> elements,
   if (resources)
     flags.elideLargeResourceString(*resources);
   std::string text;
-  view.run([&] {
+  view.write(!resources, [&](Operation *op) {
     llvm::raw_string_ostream stream(text);
-    view.op->print(stream, flags);
+    op->print(stream, flags);
     return success();
   });
   return text;
@@ -92,9 +109,9 @@ nb::bytes encode(const OperationView &view, std::optional<int64_t> version) {
   if (version)
     config.setDesiredBytecodeVersion(*version);
   std::string bytes;
-  view.run([&] {
+  view.write(true, [&](Operation *op) {
     llvm::raw_string_ostream stream(bytes);
-    return writeBytecodeToFile(view.op, stream, config);
+    return writeBytecodeToFile(op, stream, config);
   });
   return nb::bytes(bytes.data(), bytes.size());
 }

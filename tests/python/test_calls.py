@@ -8,6 +8,7 @@ from torch.export import Dim
 
 import taper
 from taper import ir
+from tests import stablehlo_runner
 
 
 @torch.library.custom_op("taper_calls::blend", mutates_args=())
@@ -44,6 +45,16 @@ def test_custom_operator(options):
     assert declared["taper.arguments"] == (
         '[[{operand = 0 : i64}, {operand = 1 : i64}], unit, 2.500000e+00, "mean", [1, 2]]'
     )
+
+
+def test_stablehlo_has_custom_calls():
+    module = taper.lower(lambda x: blended(x).relu(), (X,), to="stablehlo", keep="aten.relu")
+    stablehlo_runner.parse(module)
+    (function,) = ir.Module.parse(str(module)).body
+    calls = [op for op in function.regions[0].blocks[0] if op.name == "stablehlo.custom_call"]
+    names = [call.attributes["call_target_name"] for call in calls]
+    assert names == ['"taper_calls.blend"', '"aten.relu"']
+    assert calls[0].attributes["taper.arguments"].endswith('2.500000e+00, "mean", [1, 2]]')
 
 
 def test_sizes_known_at_run_time_are_operands():

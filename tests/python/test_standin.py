@@ -22,6 +22,7 @@ from taper.compiler_utils import (
     TorchMlirCompilerError,
     run_pipeline_with_repro_report,
 )
+from tests import stablehlo_runner
 
 TO_LINALG = "builtin.module(torch-backend-to-linalg-on-tensors-backend-pipeline)"
 
@@ -65,6 +66,11 @@ class TestExportAndImport:
         assert op in str(module) and "func.func @f(" in str(module)
         assert ("aten.lerp" in str(module)) == (output_type is OutputType.RAW)
         torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
+
+    def test_xla_runs_the_stablehlo(self, model, x):
+        module = fx.export_and_import(model, x, output_type="stablehlo")
+        assert "dense_resource" in module.operation.get_asm(large_elements_limit=2)
+        torch.testing.assert_close(stablehlo_runner.run(module.operation.get_asm(), x), [model(x)])
 
     def test_output_type_by_name(self):
         assert OutputType.get("linalg_on-TENSORS") is fx.OutputType.LINALG_ON_TENSORS

@@ -10,6 +10,7 @@ from torch import nn
 
 import taper
 from taper.cli import main
+from tests import stablehlo_runner
 
 
 class Model(nn.Module):
@@ -52,6 +53,14 @@ def test_arguments(exported, tmp_path, to, suffix):
     expected = {name: value for name, value in MODEL.state_dict().items() if name != "single"}
     torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), expected, atol=0, rtol=0)
     torch.testing.assert_close(run_with_file(path), MODEL(X))
+
+
+def test_arguments_of_stablehlo(exported):
+    module, weights = taper.lower(exported, to="stablehlo").split_weights()
+    state = MODEL.state_dict()
+    assert weights.keys() == state.keys() - {"single"}
+    actual = stablehlo_runner.run(module, X, *(state[name] for name in weights))
+    torch.testing.assert_close(actual, [MODEL(X)])
 
 
 def test_split_weights_outlive_their_module(exported):
