@@ -1,6 +1,9 @@
 taper_library(TaperSession SOURCES
+  Conversions.cpp
   Pipelines.cpp
+  PipelineText.cpp
   Registration.cpp
+  Source.cpp
   Session.cpp
   LINK TaperCodegen TaperCore TaperLinalgExport TaperOps TaperTorch TaperUpstream
        TaperStableHloExport TaperTosaExport

@@ -13,11 +13,10 @@
 using namespace mlir;
 
 namespace taper::driver {
-namespace {
 
 using Names = std::vector<std::string>;
 
-void addCleanUp(OpPassManager &passes) {
+static void addCleanUp(OpPassManager &passes) {
   passes.addPass(createCanonicalizerPass());
   passes.addPass(createCSEPass());
 }
@@ -29,7 +28,7 @@ void addDecomposition(OpPassManager &passes, const Names &keep) {
 }
 
 void addTorchToCore(OpPassManager &passes, const Names &keep,
-                    ops::Calls calls = ops::Calls::Named) {
+                    ops::Calls calls) {
   // An operator that nothing uses need not be supported. CSE waits, because it
   // would spoil the count of those that are missing.
   passes.addPass(createCanonicalizerPass());
@@ -37,15 +36,12 @@ void addTorchToCore(OpPassManager &passes, const Names &keep,
   addCleanUp(passes);
 }
 
+namespace {
+
 void addCoreToLinalg(OpPassManager &passes) {
   passes.addPass(lowering::createConvertCoreToLinalgPass());
   passes.addPass(createCSEPass());
   passes.addPass(lowering::createVerifyLinalgContractPass());
-}
-
-void addTorchToLinalg(OpPassManager &passes) {
-  addTorchToCore(passes, {});
-  addCoreToLinalg(passes);
 }
 
 bool isStableHloModule(ModuleOp module) {
@@ -115,12 +111,6 @@ void registerPipelines() {
   PassPipelineRegistration<>(
       "torch-to-core-pipeline", "Lowers the torch dialect to simplified core",
       [](OpPassManager &passes) { addTorchToCore(passes, {}); });
-  // torch-mlir's names for its pass and its pipeline.
-  for (StringRef name : {"convert-torch-to-linalg",
-                         "torch-backend-to-linalg-on-tensors-backend-pipeline"})
-    PassPipelineRegistration<>(name,
-                               "Lowers the torch dialect to Linalg on tensors",
-                               addTorchToLinalg);
 }
 
 } // namespace taper::driver

@@ -2,13 +2,22 @@
 #pragma once
 
 #include "compiler/Export/Tosa/Passes.h"
+#include "compiler/Ops/Passes.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/PassManager.h"
 
 #include <string>
 #include <vector>
 
 namespace taper::driver {
+
+/// Both add passes on a module. `keep` names operators to leave whole.
+void addDecomposition(mlir::OpPassManager &passes,
+                      const std::vector<std::string> &keep);
+void addTorchToCore(mlir::OpPassManager &passes,
+                    const std::vector<std::string> &keep,
+                    ops::Calls calls = ops::Calls::Named);
 
 /// In the order that a program passes through them.
 enum class Stage : uint8_t { Torch, Core, Linalg, Tosa, StableHlo };

@@ -2,15 +2,18 @@
 
 #include "compiler/Codegen/Passes.h"
 #include "compiler/Core/Core.h"
+#include "compiler/Driver/Conversions.h"
 #include "compiler/Driver/Pipelines.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Export/Tosa/Passes.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Torch/Casts.h"
 #include "compiler/Torch/Torch.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -18,11 +21,15 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/Passes.h"
 
+#include <mutex>
+
 using namespace mlir;
 
 namespace taper::driver {
 
 void registerDialects(DialectRegistry &registry) {
+  func::registerInlinerExtension(registry);
+  torch_c::registerDialect(registry);
   registry
       .insert<arith::ArithDialect, cf::ControlFlowDialect, core::CoreDialect,
               func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
@@ -31,7 +38,7 @@ void registerDialects(DialectRegistry &registry) {
   lowering::registerTosaDialect(registry);
 }
 
-void registerPasses() {
+static void registerEachPass() {
   registerPass([] { return createCanonicalizerPass(); });
   registerPass(createCSEPass);
   registerPass(createStripDebugInfoPass);
@@ -43,6 +50,13 @@ void registerPasses() {
   stablehlo::registerStableHloExportPasses();
   lowering::registerTosaExportPasses();
   registerPipelines();
+  registerConversions();
+  registerContractPipelines();
+}
+
+void registerPasses() {
+  static std::once_flag once;
+  std::call_once(once, registerEachPass);
 }
 
 } // namespace taper::driver

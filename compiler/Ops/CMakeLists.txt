@@ -13,6 +13,7 @@ taper_library(TaperOps EXCEPTIONS
     Operand.cpp
     OpTable.cpp
     Primitives.cpp
+    Refine.cpp
     Scalar.cpp
     Tensor.cpp
     TorchToCore.cpp

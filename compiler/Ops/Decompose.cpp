@@ -53,9 +53,9 @@ Operand Decomposition::read(Value value) {
     return *constant;
   if (auto derefine = value.getDefiningOp<torch::DerefineOp>())
     return read(derefine.getInput());
-  if (auto list = value.getDefiningOp<torch::ListConstructOp>()) {
+  if (std::optional<ValueRange> list = torch::getMembers(value)) {
     Operands members;
-    for (Value member : list.getElements())
+    for (Value member : *list)
       members.push_back(read(member));
     return members;
   }

@@ -37,4 +37,11 @@ createConvertTorchToCorePass(const std::vector<std::string> &keep = {},
 std::unique_ptr<mlir::Pass>
 createDecomposeComplexOpsPass(const std::vector<std::string> &legalOps = {});
 
+inline constexpr int kRefinementRounds = 10;
+
+/// `torch-refine-types`, on a module. It gives value tensors the sizes and the
+/// dtypes that the definitions compute.
+std::unique_ptr<mlir::Pass>
+createRefineTypesPass(int maxIterations = kRefinementRounds);
+
 } // namespace taper::ops

@@ -176,10 +176,12 @@ LogicalResult AtenOp::verify() {
 void AtenOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
   const Schema &schema = getSchema();
-  if (schema.random || schema.observable)
+  if (schema.random || schema.observable || changesContainer(*this))
     effects.emplace_back(MemoryEffects::Write::get());
   for (auto [argument, operand] :
        llvm::zip(schema.arguments, (*this)->getOpOperands())) {
+    if (isChanged(operand.get()))
+      effects.emplace_back(MemoryEffects::Read::get());
     if (!holdsMutableTensor(operand.get().getType()))
       continue;
     // Any other mutable tensor may be a view of this one, so name none.
@@ -188,7 +190,7 @@ void AtenOp::getEffects(
       effects.emplace_back(MemoryEffects::Write::get());
   }
   for (OpResult result : getResults())
-    if (holdsMutableTensor(result.getType()))
+    if (holdsMutableTensor(result.getType()) || isChanged(result))
       effects.emplace_back(MemoryEffects::Allocate::get(), result);
 }
 

@@ -1,8 +1,7 @@
 // Folders and canonical forms of the schema table's operators. Only what needs
 // no operator's meaning beyond sizes and Python's arithmetic belongs here.
-#include "compiler/Torch/Torch.h"
+#include "compiler/Torch/Rewrites.h"
 
-#include "mlir/IR/PatternMatch.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
@@ -36,14 +35,6 @@ MaybeInt computeInts(StringRef name, int64_t a, int64_t b) {
       .Default(std::nullopt);
 }
 
-/// Counts a negative position from the end.
-std::optional<size_t> getPosition(Value index, int64_t count) {
-  MaybeInt position = getConstantInt(index);
-  if (!position || *position < -count || *position >= count)
-    return std::nullopt;
-  return *position < 0 ? *position + count : *position;
-}
-
 MaybeInt queryTensor(AtenOp op, BaseTensorType tensor) {
   StringRef name = op.getSchema().name;
   ArrayRef<int64_t> sizes = tensor.getSizes();
@@ -72,9 +63,8 @@ MaybeInt evaluate(AtenOp op, ArrayRef<Attribute> operands) {
   Value first = op.getOperand(0);
   if (auto tensor = dyn_cast<BaseTensorType>(first.getType()))
     return queryTensor(op, tensor);
-  if (auto list = first.getDefiningOp<ListConstructOp>();
-      list && name == "aten.len.t")
-    return list.getNumOperands();
+  if (auto members = name == "aten.len.t" ? getMembers(first) : std::nullopt)
+    return members->size();
   if (auto flag = dyn_cast_or_null<BoolAttr>(operands[0]);
       flag && name == "aten.__not__")
     return !flag.getValue();
@@ -96,23 +86,16 @@ bool onlyChangesShape(StringRef name) {
 Value findUnchanged(AtenOp op) {
   StringRef name = op.getSchema().name;
   Value first = op.getOperand(0);
-  if (auto list = first.getDefiningOp<ListConstructOp>();
-      list && name == "aten.__getitem__.t") {
-    std::optional<size_t> position =
-        getPosition(op.getOperand(1), list.getNumOperands());
-    return position ? list.getOperand(*position) : Value();
-  }
   // The result's type is only a claim, so the requested sizes decide.
   auto tensor = dyn_cast<ValueTensorType>(first.getType());
   if (!tensor || !tensor.getRanked() || !onlyChangesShape(name))
     return {};
-  auto sizes = op.getOperand(1).getDefiningOp<ListConstructOp>();
+  std::optional<ValueRange> sizes = getMembers(op.getOperand(1));
   auto isSame = [](Value requested, int64_t size) {
     return ShapedType::isStatic(size) && getConstantInt(requested) == size;
   };
-  return sizes && llvm::equal(sizes.getElements(), tensor.getSizes(), isSame)
-             ? first
-             : Value();
+  return sizes && llvm::equal(*sizes, tensor.getSizes(), isSame) ? first
+                                                                 : Value();
 }
 
 /// Splits a `broadcast_to` that adds axes into a reshape that adds them and a
@@ -126,7 +109,7 @@ struct SplitRankChangingBroadcast final : RewritePattern {
     Value input = op->getOperand(0);
     auto type = cast<BaseTensorType>(input.getType());
     auto target = op->getOperand(1).getDefiningOp<ListConstructOp>();
-    if (!target || !type.getRanked() ||
+    if (!target || isChanged(target) || !type.getRanked() ||
         target.getNumOperands() <= type.getSizes().size())
       return rewriter.notifyMatchFailure(op, "adds no known number of axes");
     size_t added = target.getNumOperands() - type.getSizes().size();
@@ -203,6 +186,8 @@ LogicalResult AtenOp::fold(ArrayRef<Attribute> operands,
 void TorchDialect::getCanonicalizationPatterns(
     RewritePatternSet &patterns) const {
   patterns.add<SplitRankChangingBroadcast>(getContext());
+  addContainerRewrites(patterns);
+  addScalarRewrites(patterns);
 }
 
 } // namespace taper::torch

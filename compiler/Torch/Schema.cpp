@@ -55,8 +55,9 @@ public:
     schema.text = rest;
     auto [space, name] = takeUntil("(").split("::");
     auto [base, overload] = name.split('.');
-    schema.baseName = (space + "." + base).str();
-    schema.name = (space + "." + name).str();
+    StringRef dot = name.empty() ? "" : ".";
+    schema.baseName = (space + dot + base).str();
+    schema.name = (space + dot + name).str();
     schema.overload = overload;
     schema.arguments = parseArguments();
     rest.consume_front(" -> ");

@@ -3,6 +3,7 @@
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/PatternMatch.h"
+#include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/SmallString.h"
 
 using namespace mlir;
@@ -26,6 +27,19 @@ static void printTupleTypes(OpAsmPrinter &printer, Operation *,
   printer << tuple;
 }
 
+/// `(A, B)`, or `()`.
+static ParseResult parseBranchTypes(OpAsmParser &parser,
+                                    SmallVectorImpl<Type> &types) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, [&] {
+    return parser.parseType(types.emplace_back());
+  });
+}
+
+static void printBranchTypes(OpAsmPrinter &printer, Operation *,
+                             TypeRange types) {
+  printer << "(" << types << ")";
+}
+
 static ParseResult parseInlineMap(OpAsmParser &parser, AffineMapAttr &map) {
   return parser.parseAttribute(map);
 }
@@ -42,13 +56,31 @@ static void printInlineMap(OpAsmPrinter &printer, Operation *,
 
 namespace taper::torch {
 
+namespace {
+
+struct Inlining final : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Region *, Region *, bool, IRMapping &) const override {
+    return true;
+  }
+  bool isLegalToInline(Operation *, Region *, bool,
+                       IRMapping &) const override {
+    return true;
+  }
+};
+
+} // namespace
+
 void TorchDialect::initialize() {
+  addInterfaces<Inlining>();
   registerTypes();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/Torch/TorchOps.cpp.inc"
       >();
   registerAtenOps();
+  registerRefusedOps();
 }
 
 Operation *TorchDialect::materializeConstant(OpBuilder &builder,
@@ -119,17 +151,51 @@ void ConstantNumberOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
   setName(getResult(), "num");
 }
 
-LogicalResult LiteralOp::verify() {
-  ShapedType data = getValue().getShapedType();
+static Type getLiteralType(ShapedType data) {
   Type dtype = data.getElementType();
   if (dtype.isSignlessInteger() && !dtype.isInteger(1))
-    dtype = IntegerType::get(getContext(), dtype.getIntOrFloatBitWidth(),
+    dtype = IntegerType::get(data.getContext(), dtype.getIntOrFloatBitWidth(),
                              IntegerType::Signed);
-  Type expected = ValueTensorType::get(data.getShape(), dtype);
-  if (!data.hasStaticShape() || getType() != expected)
+  return ValueTensorType::get(data.getShape(), dtype);
+}
+
+LogicalResult LiteralOp::verify() {
+  ShapedType data = getValue().getShapedType();
+  if (!data.hasStaticShape() || getType() != getLiteralType(data))
     return emitOpError() << "holds a " << data << ", so it cannot be a "
                          << getType();
   return success();
+}
+
+LogicalResult MutableLiteralOp::verify() {
+  ShapedType data = getValue().getShapedType();
+  if (!data.hasStaticShape() ||
+      !isSubtype(getLiteralType(data), getValueTwin(getType())))
+    return emitOpError() << "holds a " << data << ", so it cannot be a "
+                         << getType();
+  return success();
+}
+
+LogicalResult MutableLiteralOp::canonicalize(MutableLiteralOp op,
+                                             PatternRewriter &rewriter) {
+  Value data = LiteralOp::create(rewriter, op.getLoc(),
+                                 getLiteralType(op.getValue().getShapedType()),
+                                 op.getValue());
+  rewriter.replaceOpWithNewOp<CopyToTensorOp>(
+      op, op.getType(), castTo(rewriter, data, getValueTwin(op.getType())));
+  return success();
+}
+
+Value castTo(OpBuilder &builder, Value value, Type type) {
+  Type own = value.getType();
+  if (own == type)
+    return value;
+  if (isa<BaseTensorType>(own) && own.getTypeID() == type.getTypeID() &&
+      areCompatible(cast<BaseTensorType>(own), cast<BaseTensorType>(type)))
+    return StaticInfoCastOp::create(builder, value.getLoc(), type, value);
+  if (isSubtype(own, type))
+    return DerefineOp::create(builder, value.getLoc(), type, value);
+  return {};
 }
 
 std::optional<int64_t> getConstantInt(Value value) {
@@ -196,6 +262,19 @@ LogicalResult ListUnpackOp::verify() {
   return verifyElements(*this, getResultTypes(), getList().getType());
 }
 
+void ListConstructOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (isChanged(getResult()))
+    effects.emplace_back(MemoryEffects::Allocate::get(),
+                         (*this)->getOpResult(0));
+}
+
+void ListUnpackOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (isChanged(getList()))
+    effects.emplace_back(MemoryEffects::Read::get());
+}
+
 LogicalResult TupleConstructOp::verify() {
   return verifySubtypes(*this, "element", getOperandTypes(),
                         getType().getMembers());
@@ -219,6 +298,8 @@ static LogicalResult forwardElements(Operation *unpack,
 
 LogicalResult ListUnpackOp::canonicalize(ListUnpackOp op,
                                          PatternRewriter &rewriter) {
+  if (isChanged(op.getList()))
+    return failure();
   return forwardElements<ListConstructOp>(op, rewriter);
 }
 
@@ -238,20 +319,6 @@ LogicalResult IfOp::verifyRegions() {
                               getResultTypes())))
       return failure();
   }
-  return success();
-}
-
-LogicalResult IfOp::canonicalize(IfOp op, PatternRewriter &rewriter) {
-  auto condition = op.getCondition().getDefiningOp<ConstantBoolOp>();
-  if (!condition)
-    return failure();
-  Block &taken = op->getRegion(condition.getValue() ? 0 : 1).front();
-  Operation *yield = taken.getTerminator();
-  if (!llvm::equal(yield->getOperandTypes(), op.getResultTypes()))
-    return failure();
-  rewriter.inlineBlockBefore(&taken, op);
-  rewriter.replaceOp(op, yield->getOperands());
-  rewriter.eraseOp(yield);
   return success();
 }
 

@@ -91,6 +91,19 @@ public:
 /// The value of a constant, seen through `derefine`.
 std::optional<int64_t> getConstantInt(mlir::Value value);
 
+/// Whether `op` changes the list or the dict that is its first operand.
+bool changesContainer(mlir::Operation *op);
+
+/// Whether anything may change this list or dict, under any of its names.
+bool isChanged(mlir::Value container);
+
+/// The members of a list that is built from them and never changed.
+std::optional<mlir::ValueRange> getMembers(mlir::Value list);
+
+/// `value` as a `type`, by a cast if it needs one. Null if no cast can do it.
+mlir::Value castTo(mlir::OpBuilder &builder, mlir::Value value,
+                   mlir::Type type);
+
 /// `!torch.list<int>` of `elements`.
 mlir::Value createIntList(mlir::OpBuilder &builder, mlir::Location loc,
                           mlir::ValueRange elements);

@@ -67,14 +67,27 @@ def Torch_LiteralOp : Torch_Op<"vtensor.literal", [ConstantLike, Pure]> {
   let hasVerifier = 1;
 }
 
-def Torch_ListConstructOp : Torch_Op<"prim.ListConstruct", [Pure]> {
+def Torch_MutableLiteralOp : Torch_Op<"tensor.literal"> {
+  let summary = "A new mutable tensor of constant data";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs Res<Torch_MutableTensorType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "`(` $value `)` attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+  let hasCanonicalizeMethod = 1;
+}
+
+// Pure unless something changes the list.
+class Torch_ListOp<string mnemonic>
+    : Torch_Op<mnemonic, [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]>;
+
+def Torch_ListConstructOp : Torch_ListOp<"prim.ListConstruct"> {
   let arguments = (ins Variadic<Torch_Value>:$elements);
   let results = (outs Torch_ListType:$result);
   let assemblyFormat = "$elements attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
-def Torch_ListUnpackOp : Torch_Op<"prim.ListUnpack", [Pure]> {
+def Torch_ListUnpackOp : Torch_ListOp<"prim.ListUnpack"> {
   let arguments = (ins Torch_ListType:$list);
   let results = (outs Variadic<Torch_Value>:$elements);
   let assemblyFormat = [{
@@ -108,7 +121,8 @@ def Torch_IfOp : Torch_Op<"prim.If", [RecursiveMemoryEffects, NoRegionArguments]
   let results = (outs Variadic<Torch_Value>:$results);
   let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
   let assemblyFormat = [{
-    $condition `->` `(` type($results) `)` $thenRegion `else` $elseRegion attr-dict
+    $condition `->` custom<BranchTypes>(type($results))
+    $thenRegion `else` $elseRegion attr-dict
   }];
   let hasRegionVerifier = 1;
   let hasCanonicalizeMethod = 1;
@@ -130,6 +144,7 @@ def Torch_LoopOp : Torch_Op<"prim.Loop", [RecursiveMemoryEffects]> {
     `:` functional-type(operands, results)
   }];
   let hasRegionVerifier = 1;
+  let hasCanonicalizeMethod = 1;
 }
 
 def Torch_LoopConditionOp
@@ -239,3 +254,62 @@ def Torch_OperatorTerminatorOp
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
+
+//===-- Ops that only TorchScript produces ---------------------------------===//
+
+def Torch_DictConstructOp : Torch_Op<"prim.DictConstruct", [SameVariadicOperandSize]> {
+  let arguments = (ins Variadic<Torch_Value>:$keys, Variadic<Torch_Value>:$values);
+  let results = (outs Res<Torch_DictType, "", [MemAlloc]>:$result);
+  let assemblyFormat = [{
+    `keys` `(` ($keys^ `:` type($keys))? `)` `values` `(` ($values^ `:` type($values))? `)`
+    attr-dict `->` qualified(type($result))
+  }];
+}
+
+class Torch_VariadicOp<string mnemonic, dag outputs> : Torch_Op<mnemonic> {
+  let arguments = (ins Variadic<Torch_Value>:$inputs);
+  let results = outputs;
+  let assemblyFormat = "`(` $inputs `)` attr-dict `:` type($inputs)"
+                     # !if(!empty(outputs), "", " `->` type(results)");
+}
+
+def Torch_PrintOp : Torch_VariadicOp<"prim.Print", (outs)>;
+def Torch_ToListOp : Torch_VariadicOp<"prim.tolist", (outs Variadic<Torch_Value>:$lists)>;
+def Torch_FormatOp : Torch_VariadicOp<"aten.format", (outs Torch_StringType:$result)> {
+  let hasCanonicalizeMethod = 1;
+}
+
+def Torch_PromoteDtypesOp : Torch_Op<"promote_dtypes", [Pure]> {
+  let arguments = (ins Torch_ListType:$ranks, Torch_ListType:$dtypes);
+  let results = (outs Torch_IntType:$result);
+  let assemblyFormat = "$ranks `,` $dtypes attr-dict `:` functional-type(operands, results)";
+}
+
+def Torch_LinearParamsOp : Torch_Op<"linear_params.create"> {
+  let arguments = (ins Torch_Tensor:$weight, Optional<Torch_Tensor>:$bias);
+  let results = (outs Torch_LinearParamsType:$result);
+  let assemblyFormat = [{
+    $weight (`,` $bias^)? attr-dict `:` qualified(type($weight)) (`,` qualified(type($bias))^)?
+  }];
+}
+
+class Torch_Yield<string mnemonic, string parent>
+    : Torch_Op<mnemonic, [Pure, Terminator, HasParent<parent>]> {
+  let arguments = (ins Variadic<Torch_Value>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+// Gives the results of `body`. The second region says how to infer their types.
+class Torch_Calculate<string what> : Torch_Op<what # ".calculate", [NoRegionArguments]> {
+  let results = (outs Variadic<Torch_Value>:$results);
+  let regions = (region SizedRegion<1>:$body, SizedRegion<1>:$calculation);
+  let assemblyFormat = "$body `" # what # "s` $calculation attr-dict `:` type($results)";
+  let hasCanonicalizeMethod = 1;
+}
+
+def Torch_ShapeCalculateOp : Torch_Calculate<"shape">;
+def Torch_ShapeYieldOp : Torch_Yield<"shape.calculate.yield", "ShapeCalculateOp">;
+def Torch_YieldShapesOp : Torch_Yield<"shape.calculate.yield.shapes", "ShapeCalculateOp">;
+def Torch_DtypeCalculateOp : Torch_Calculate<"dtype">;
+def Torch_DtypeYieldOp : Torch_Yield<"dtype.calculate.yield", "DtypeCalculateOp">;
+def Torch_YieldDtypesOp : Torch_Yield<"dtype.calculate.yield.dtypes", "DtypeCalculateOp">;

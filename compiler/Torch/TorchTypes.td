@@ -11,7 +11,7 @@ def Torch_Dialect : Dialect {
   let summary = "PyTorch programs, in the text format of torch-mlir";
   let description = [{
     Structural ops are defined in TorchOps.td. Every operator of the schema
-    table is an `AtenOp`. Lists are immutable.
+    table is an `AtenOp`.
   }];
   let hasConstantMaterializer = 1;
   let hasCanonicalizer = 1;
@@ -23,6 +23,7 @@ def Torch_Dialect : Dialect {
   private:
     void registerTypes();
     void registerAtenOps();
+    void registerRefusedOps();
 
   public:
   }];

@@ -114,8 +114,15 @@ Type parseContainer(AsmParser &parser, StringRef keyword) {
 Type parseBareType(AsmParser &parser) {
   SMLoc position = parser.getCurrentLocation();
   StringRef keyword;
-  if (parser.parseKeyword(&keyword))
-    return {};
+  if (failed(parser.parseOptionalKeyword(&keyword))) {
+    // Old files spell a member in full: `!torch.list<!torch.int>`.
+    Type full;
+    if (succeeded(parser.parseType(full)) && !isTorchType(full)) {
+      parser.emitError(position) << full << " is not a torch type";
+      return {};
+    }
+    return full;
+  }
   if (keyword == "vtensor")
     return parseTensor<ValueTensorType>(parser);
   if (keyword == "tensor")

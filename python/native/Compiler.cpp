@@ -5,6 +5,7 @@
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
+#include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/OpTable.h"
 
@@ -54,14 +55,10 @@ namespace {
 using driver::Stage;
 
 Module parseModule(std::unique_ptr<llvm::MemoryBuffer> source) {
-  // Some editors start a file with a byte-order mark.
-  if (StringRef text = source->getBuffer(); text.consume_front("\xEF\xBB\xBF"))
-    source = llvm::MemoryBuffer::getMemBufferCopy(
-        text, source->getBufferIdentifier());
   // Given no ownership, the reader copies weights out of the file, which may
   // then be overwritten.
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(std::move(source), SMLoc());
+  sources.AddNewSourceBuffer(driver::prepareSource(std::move(source)), SMLoc());
   Module module{std::make_shared<Workspace>()};
   module.workspace->run([&] {
     module.op = parseSourceFile<ModuleOp>(

@@ -3,14 +3,13 @@
 #include "python/native/Module.h"
 
 #include "compiler/Core/Core.h"
-#include "compiler/Driver/Registration.h"
+#include "compiler/Driver/PipelineText.h"
 #include "compiler/Torch/Torch.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Pass/PassRegistry.h"
 #include "llvm/ADT/StringSet.h"
 
 #include <nanobind/ndarray.h>
@@ -46,19 +45,10 @@ Module edit(const Module &module,
 }
 
 Module runPipeline(const Module &module, const std::string &pipeline) {
-  static std::once_flag registered;
-  std::call_once(registered, driver::registerPasses);
   Module changed{module.workspace};
   module.workspace->run([&]() -> LogicalResult {
     changed.op = module.op.get().clone();
-    std::string problem;
-    llvm::raw_string_ostream problems(problem);
-    FailureOr<OpPassManager> parsed = parsePassPipeline(pipeline, problems);
-    if (failed(parsed))
-      return emitError(UnknownLoc::get(changed.op->getContext()), problem);
-    PassManager passes(changed.op->getContext());
-    static_cast<OpPassManager &>(passes) = std::move(*parsed);
-    return passes.run(*changed.op);
+    return driver::runPipeline(*changed.op, pipeline);
   });
   changed.stage = driver::getStage(*changed.op);
   return changed;

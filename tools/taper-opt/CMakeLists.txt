@@ -8,3 +8,6 @@ if(SKBUILD)
 else()
   install(TARGETS taper-opt)
 endif()
+# Not installed, where it would overwrite the command of an installed torch-mlir.
+add_custom_command(TARGET taper-opt POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink taper-opt ${PROJECT_BINARY_DIR}/bin/torch-mlir-opt)

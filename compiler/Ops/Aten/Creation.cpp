@@ -81,6 +81,18 @@ static Tensor copy(Tensor self, Tensor source) {
   return broadcastTo(source.to(self.dtype()), self.shape());
 }
 
+static Tensor numberToTensor(Scalar number) {
+  // Unlike `scalar_tensor`, this keeps all of a float's precision.
+  return full({}, number,
+              number.isFloat() ? DType::Float64 : resultType({number}));
+}
+
+static Tensor progression(Size length, Size start, Size step, DType dtype,
+                          Unused) {
+  return call("aten.arange.start_step", start, start + length * step, step,
+              dtype);
+}
+
 void addCreation(OpTable &ops) {
   ops.define("aten.full", fullOf);
   ops.define("aten.full_like", fullLike);
@@ -128,6 +140,9 @@ void addCreation(OpTable &ops) {
   for (auto name : {"aten.to.other", "aten.type_as"})
     ops.define(name, [](Tensor x, Tensor like) { return x.to(like.dtype()); });
   ops.define("aten.copy", copy);
+
+  ops.define("prim.NumToTensor.Scalar", numberToTensor);
+  ops.define("prims.iota", progression);
 }
 
 } // namespace taper::ops

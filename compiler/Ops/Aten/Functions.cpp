@@ -97,6 +97,8 @@ void addFunctions(OpTable &ops) {
   for (std::string name :
        {"erf", "erfc", "exp2", "expm1", "log1p", "logit", "xlogy"})
     ops.alias("aten.special_" + name, "aten." + name);
+
+  ops.define("prims.sqrt", [](Tensor x) { return call("aten.sqrt", x); });
 }
 
 } // namespace taper::ops

@@ -186,6 +186,21 @@ static Tensor cosineSimilarity(Tensor a, Tensor b, int64_t dim, Scalar eps) {
   return sum(products, products.axes({dim})).to(dtype);
 }
 
+/// Unlike ATen's reductions, these keep an integer's dtype.
+template <Combiner Kind>
+static Tensor reduceOver(Tensor x, optional<Ints> dims, optional<DType> dtype) {
+  if (!dims || dims->empty())
+    unsupported("no axes");
+  DType result = dtype.value_or(x.dtype());
+  return reduce(Kind, widen(x.to(result)), x.axes(*dims)).to(result);
+}
+
+static Tensor variance(Tensor x, optional<Ints> dims,
+                       optional<Scalar> correction, optional<DType> dtype) {
+  return call("aten.var.correction", x, dims, correction)
+      .to(dtype.value_or(x.dtype()));
+}
+
 void addReductions(OpTable &ops) {
   using T = Tensor;
   using enum Combiner;
@@ -233,6 +248,10 @@ void addReductions(OpTable &ops) {
                return vectorNorm(x, order.value_or(2), dims, keepdim, {});
              });
   ops.define("aten.cosine_similarity", cosineSimilarity);
+
+  ops.define("prims.prod", reduceOver<Combiner::Product>);
+  ops.define("prims.sum", reduceOver<Combiner::Sum>);
+  ops.define("prims.var", variance);
 }
 
 } // namespace taper::ops

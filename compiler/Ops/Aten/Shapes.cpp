@@ -228,6 +228,23 @@ static Tensor stack(Tensors parts, int64_t dim) {
   return cat(parts, dim);
 }
 
+static Tensor collapse(Tensor x, int64_t start, int64_t end) {
+  require(x.axis(start) <= x.axis(end), "the start {0} is after the end {1}",
+          start, end);
+  return call("aten.flatten.using_ints", x, start, end);
+}
+
+static Tensor splitDim(Tensor x, int64_t dim, Size outer) {
+  return call("aten.unflatten.int", x, dim, Shape{outer, Size(-1)});
+}
+
+static Tensor squeezeOnes(Tensor x, Ints dims) {
+  for (int64_t dim : dims)
+    require(x.size(dim) == 1, "cannot squeeze axis {0} of size {1}", dim,
+            x.size(dim));
+  return squeeze(x, x.axes(dims));
+}
+
 void addShapes(OpTable &ops) {
   using T = Tensor;
   for (auto name : {"aten.view", "aten.reshape", "aten._unsafe_view"})
@@ -285,6 +302,11 @@ void addShapes(OpTable &ops) {
   for (auto name : {"aten.cat", "aten.concat", "aten.concatenate"})
     ops.define(name, cat);
   ops.define("aten.stack", stack);
+
+  ops.define("prims.collapse", collapse);
+  ops.define("prims.split_dim", splitDim);
+  ops.define("prims.squeeze", squeezeOnes);
+  ops.define("prims.view_of", [](Tensor x) { return x; });
 }
 
 } // namespace taper::ops

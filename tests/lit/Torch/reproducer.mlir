@@ -4,8 +4,8 @@
 // RUN: not taper-opt %t --run-reproducer 2>&1 | FileCheck %s
 
 // CHECK: error: unsupported
-// CHECK: custom.mystery
+// CHECK: aten.mystery
 func.func @missing(%x: !torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32> {
-  %0 = torch.operator "torch.custom.mystery"(%x) : (!torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
+  %0 = torch.operator "torch.aten.mystery"(%x) : (!torch.vtensor<[2],f32>) -> !torch.vtensor<[2],f32>
   return %0 : !torch.vtensor<[2],f32>
 }
