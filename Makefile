@@ -6,7 +6,7 @@ UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
 CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmarks \
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: build demo test lint format bench lock clean packages
+.PHONY: build demo test conformance lint format bench bench-exports lock clean packages
 
 build: build/build.ninja
 	cmake --build --preset default
@@ -23,6 +23,9 @@ test: build
 	$(BIN)/pytest || failed="$$failed pytest"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
+conformance: build .cache/peers/installed
+	PYTHONPATH=.cache/peers $(BIN)/pytest conformance $(ARGS)
+
 lint: build
 	@echo clang-format; clang-format-22 --dry-run --Werror $(CXX_SOURCES)
 	$(BIN)/ruff format --check
@@ -37,6 +40,9 @@ format: .venv/installed
 
 bench: build
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+bench-exports: build .cache/peers/installed
+	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.exports $(ARGS)
 
 # Brings the pins into line with pyproject.toml. ARGS=--upgrade moves them on.
 lock: | $(UV)
@@ -60,6 +66,12 @@ packages:
 	  --requirements pyproject.toml --extra torch --group dev
 	$(UV) pip install --python $(BIN)/python --no-deps --no-build-isolation --editable . \
 	  --config-setting wheel.cmake=false --config-setting editable.mode=inplace
+	touch $@
+
+# Other compilers stay out of .venv, so that no test comes to need them.
+.cache/peers/installed: .venv/installed
+	$(UV) pip install --python $(BIN)/python --target $(@D) --no-deps \
+	  torch-mlir==20261001 iree-base-compiler==3.14.0 iree-base-runtime==3.14.0
 	touch $@
 
 build/build.ninja: CMakePresets.json .venv/installed

@@ -88,6 +88,13 @@ def load(name: str) -> Case:
     return case
 
 
+def export(case: Case) -> torch.export.ExportedProgram:
+    """torch-mlir finds only persistent buffers, so all are marked as such."""
+    for module in case.model.modules():
+        module._non_persistent_buffers_set.clear()
+    return torch.export.export(case.model, case.args, case.kwargs)
+
+
 def relative_error(actual: Any, expected: Any) -> float:
     """The worst difference in any output, over that output's largest magnitude."""
     actual_leaves, actual_structure = pytree.tree_flatten(actual)
