@@ -66,7 +66,8 @@ static int64_t nthOtherAxis(int64_t n, ArrayRef<int64_t> skipped) {
 
 std::optional<AxisRef> getSizeSource(Operation *op, int64_t axis) {
   if (getElementwiseKind(op) ||
-      isa<CastOp, GuardOp, ReverseOp, ScanOp, ScatterOp>(op))
+      isa<CastOp, BitcastOp, GuardOp, ReverseOp, ScanOp, ArgsortOp, ScatterOp>(
+          op))
     return AxisRef{op->getOperand(0), axis};
   if (auto transpose = dyn_cast<TransposeOp>(op))
     return AxisRef{transpose.getInput(), transpose.getPermutation()[axis]};

@@ -86,6 +86,17 @@ def Core_CastOp : Core_CheckedOp<"cast"> {
   let hasFolder = 1;
 }
 
+def Core_BitcastOp : Core_CheckedOp<"bitcast"> {
+  let summary = "Reads the bits of each element as another type";
+  let description = [{
+    (C1) The operand and the result have one shape. (C2) Their elements have one
+    width.
+  }];
+  let arguments = (ins Core_NumberTensor:$input);
+  let results = (outs Core_NumberTensor:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
+}
+
 //===-- Sources -----------------------------------------------------------===//
 
 def Core_ConstantOp : Core_Op<"constant", [Pure, ConstantLike,
@@ -129,6 +140,18 @@ def Core_DimOp : Core_CheckedOp<"dim"> {
   let arguments = (ins Core_Tensor:$input, I64Attr:$axis);
   let results = (outs Index:$result);
   let assemblyFormat = "$input `,` $axis attr-dict `:` type($input)";
+  let hasFolder = 1;
+}
+
+def Core_ToScalarOp : Core_CheckedOp<"to_scalar"> {
+  let summary = "The element of a 0-d tensor, so that sizes and branches can depend on data";
+  let description = [{
+    (C1) The operand is 0-d. (C2) It holds `i1` for `i1`, `f64` for `f64`, and
+    `si64` for `i64` and `index`.
+  }];
+  let arguments = (ins Core_Tensor:$input);
+  let results = (outs Core_Scalar:$result);
+  let assemblyFormat = "$input attr-dict `:` type($input) `->` type($result)";
   let hasFolder = 1;
 }
 
@@ -345,6 +368,22 @@ def Core_ScanOp : Core_CheckedOp<"scan", [Pure, AllTypesMatch<["input", "result"
   let arguments = (ins Core_Combiner:$combiner, Core_Tensor:$input, I64Attr:$axis);
   let results = (outs Core_Tensor:$result);
   let assemblyFormat = "$combiner $input `axis` $axis attr-dict `:` type($input)";
+}
+
+def Core_ArgsortOp : Core_CheckedOp<"argsort"> {
+  let summary = "The positions along an axis that put its elements in order";
+  let description = [{
+    Equal elements keep their order, descending too. NaN is the greatest value,
+    and zeros of either sign are equal.
+
+    (C1) The result has the input's shape and holds `si64`. (C2) `axis` is an axis
+    of the input.
+  }];
+  let arguments = (ins Core_Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
+  let results = (outs Core_IntTensor:$result);
+  let assemblyFormat = [{
+    (`descending` $descending^)? $input `axis` $axis attr-dict `:` type($input) `->` type($result)
+  }];
 }
 
 def Core_WindowReduceOp : Core_CheckedOp<"window_reduce"> {

@@ -83,6 +83,14 @@ static Array compute(CastOp op, Operands operands) {
   });
 }
 
+static Array compute(BitcastOp op, Operands operands) {
+  return generate(op, [&](Index index) {
+    char bytes[sizeof(int64_t)];
+    operands[0]->at(index).store(bytes, operands[0]->element);
+    return Element::load(bytes, op.getType().getElementType());
+  });
+}
+
 static Array compute(IotaOp op, Operands) {
   return generate(op, [&](Index index) {
     return Element::ofInteger(index[0], op.getType().getElementType());
@@ -275,6 +283,36 @@ static Array compute(ScanOp op, Operands operands) {
   return result;
 }
 
+static Array compute(ArgsortOp op, Operands operands) {
+  const Array &input = *operands[0];
+  auto holds = [&](Elementwise kind, Element lhs, Element rhs) {
+    return computeElementwise(kind, input.element, {lhs, rhs}).integer() != 0;
+  };
+  auto isBelow = [&](Element lhs, Element rhs) {
+    return holds(Elementwise::Lt, lhs, rhs) ||
+           (holds(Elementwise::Ne, rhs, rhs) &&
+            holds(Elementwise::Eq, lhs, lhs));
+  };
+
+  Array result{op.getType().getElementType(), input.shape, input.data};
+  int64_t axis = op.getAxis();
+  Indices lines = input.shape;
+  lines[axis] = 1;
+  forEachIndex(lines, [&](Index first) {
+    std::vector<std::pair<Element, int64_t>> line;
+    for (Indices at(first); at[axis] < input.shape[axis]; ++at[axis])
+      line.emplace_back(input.at(at), at[axis]);
+    llvm::stable_sort(line, [&](auto lhs, auto rhs) {
+      return op.getDescending() ? isBelow(rhs.first, lhs.first)
+                                : isBelow(lhs.first, rhs.first);
+    });
+    for (Indices at(first); at[axis] < input.shape[axis]; ++at[axis])
+      result.data[result.offsetOf(at)] =
+          Element::ofInteger(line[at[axis]].second, result.element);
+  });
+  return result;
+}
+
 /// The input element under `tap` of the window for spatial position `at`, or
 /// nothing if that is padding.
 template <typename Op>
@@ -340,7 +378,8 @@ static Array compute(ConvolutionOp op, Operands operands) {
 
 bool canEvaluate(Operation *op) {
   return isa_and_present<CoreDialect>(op->getDialect()) &&
-         !isa<ConstantOp, DimOp, AssertOp, GuardOp, CompositeOp, YieldOp>(op);
+         !isa<ConstantOp, DimOp, ToScalarOp, AssertOp, GuardOp, CompositeOp,
+              YieldOp>(op);
 }
 
 Array evaluate(Operation *op, Operands operands) {
@@ -349,9 +388,9 @@ Array evaluate(Operation *op, Operands operands) {
   return llvm::TypeSwitch<Operation *, Array>(op)
       .Case<FromScalarOp, RefineOp, ReshapeOp>(
           [&](auto) { return relabel(op, *operands[0]); })
-      .Case<CastOp, IotaOp, TransposeOp, BroadcastOp, SliceOp, ReverseOp, PadOp,
-            ConcatOp, GatherOp, ScatterOp, ReduceOp, ScanOp, WindowReduceOp,
-            MatmulOp, ConvolutionOp>(
+      .Case<CastOp, BitcastOp, ArgsortOp, IotaOp, TransposeOp, BroadcastOp,
+            SliceOp, ReverseOp, PadOp, ConcatOp, GatherOp, ScatterOp, ReduceOp,
+            ScanOp, WindowReduceOp, MatmulOp, ConvolutionOp>(
           [&](auto known) { return compute(known, operands); })
       .DefaultUnreachable("the op cannot be evaluated");
 }

@@ -68,6 +68,16 @@ OpFoldResult FromScalarOp::fold(FoldAdaptor adaptor) {
   return DenseElementsAttr::get(getType(), value);
 }
 
+OpFoldResult ToScalarOp::fold(FoldAdaptor adaptor) {
+  if (auto wrap = getInput().getDefiningOp<FromScalarOp>();
+      wrap && wrap.getInput().getType() == getType())
+    return wrap.getInput();
+  DenseElementsAttr splat = getSplat(adaptor.getInput());
+  if (!splat)
+    return {};
+  return Element::of(splat.getSplatValue<Attribute>()).toAttribute(getType());
+}
+
 OpFoldResult DimOp::fold(FoldAdaptor) {
   AxisRef at = traceAxis({getInput(), getAxisAttr().getInt()});
   int64_t size = getTensorType(at.tensor).getDimSize(at.axis);

@@ -256,6 +256,8 @@ FailureOr<Values> Interpreter::run(Operation *op, const Values &operands) {
     return only(Array::scalar(
         Element::ofInteger(operands[0]->shape[dim.getAxis()], dim.getType()),
         dim.getType()));
+  if (auto read = dyn_cast<ToScalarOp>(op))
+    return only(Array::scalar(operands[0]->data.front(), read.getType()));
   if (auto check = dyn_cast<AssertOp>(op)) {
     if (toInteger(operands[0]))
       return Values();

@@ -121,15 +121,32 @@ LogicalResult CastOp::verify() {
   return checkResultShape(*this, 1, getShape(getInput()), /*exactly=*/true);
 }
 
-LogicalResult FromScalarOp::verify() {
-  if (getType().getRank() != 0)
-    return violates(*this, 1) << "the result must be 0-d";
-  Type element = getInput().getType();
-  if (element.isIndex() || element.isInteger(64))
-    element = IntegerType::get(getContext(), 64, IntegerType::Signed);
-  if (getType().getElementType() != element)
-    return violates(*this, 2) << "the result must hold " << element;
+LogicalResult BitcastOp::verify() {
+  unsigned from = getInput().getType().getElementTypeBitWidth();
+  unsigned to = getType().getElementTypeBitWidth();
+  if (from != to)
+    return violates(*this, 2) << from << " bits become " << to;
+  return checkResultShape(*this, 1, getShape(getInput()), /*exactly=*/true);
+}
+
+/// Checks that `tensor`, which messages call `what`, holds one `scalar`.
+static LogicalResult checkHolds(Operation *op, StringRef what, Value tensor,
+                                Type scalar) {
+  if (getRank(tensor) != 0)
+    return violates(op, 1) << what << " must be 0-d";
+  if (scalar.isIndex() || scalar.isInteger(64))
+    scalar = IntegerType::get(op->getContext(), 64, IntegerType::Signed);
+  if (getElementTypeOrSelf(tensor) != scalar)
+    return violates(op, 2) << what << " must hold " << scalar;
   return success();
+}
+
+LogicalResult FromScalarOp::verify() {
+  return checkHolds(*this, "the result", getResult(), getInput().getType());
+}
+
+LogicalResult ToScalarOp::verify() {
+  return checkHolds(*this, "the operand", getInput(), getType());
 }
 
 LogicalResult IotaOp::verify() {
@@ -350,6 +367,15 @@ LogicalResult ScanOp::verify() {
   return failure(failed(checkAxes(*this, 1, getAxisAttr().getInt(),
                                   getType().getRank())) ||
                  failed(checkCombiner(*this, 2, getCombiner())));
+}
+
+LogicalResult ArgsortOp::verify() {
+  if (!getType().getElementType().isSignedInteger(64))
+    return violates(*this, 1) << "the result must hold si64";
+  return failure(
+      failed(
+          checkResultShape(*this, 1, getShape(getInput()), /*exactly=*/true)) ||
+      failed(checkAxes(*this, 2, getAxisAttr().getInt(), getType().getRank())));
 }
 
 /// Checks C2 of a windowed op, and gives the result's shape with the input's
