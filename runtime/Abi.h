@@ -34,13 +34,28 @@ using TaperMain = void(TaperCall *call, const TaperInput *inputs,
 using TaperKernel = void(TaperCall *call, const int64_t *arguments,
                          int64_t begin, int64_t end, void *scratch);
 
-/// The call's working memory, 64-byte aligned and not initialised. A function
-/// asks once. Null means that the call has failed.
+/// The call's working memory, 64-byte aligned and not initialised. Asking again
+/// gives up the earlier memory. Null means that the call has failed.
 void *taper_rt_arena(TaperCall *call, int64_t bytes);
 
 /// Memory for result `index`, which has the given sizes. Null means that the
 /// call has failed; an empty tensor is not null.
 void *taper_rt_result(TaperCall *call, int64_t index, const int64_t *sizes);
+
+/// Makes `count` empty cells, and returns where their contents are described. A
+/// cell holds a tensor that outlives an arena, such as one that a loop carries.
+/// A call asks at most once.
+const TaperInput *taper_rt_cells(TaperCall *call, int64_t count);
+
+/// Memory for the new contents of a cell. Null means that the call has failed.
+void *taper_rt_fill(TaperCall *call, int64_t cell, const int64_t *sizes,
+                    int64_t rank, int64_t elementBytes);
+
+/// Exchanges the contents of two cells.
+void taper_rt_swap(TaperCall *call, int64_t first, int64_t second);
+
+/// Nonzero if the call has failed.
+int64_t taper_rt_failed(TaperCall *call);
 
 /// Runs items [0, count) and waits for them. Ranges of `grain` items are worth
 /// handing to another thread, and a thread should get consecutive ranges.

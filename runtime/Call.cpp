@@ -83,6 +83,42 @@ void *TaperCall::allocateResult(int64_t index, const int64_t *sizes) {
   return result.data.get();
 }
 
+const TaperInput *TaperCall::makeCells(int64_t count) {
+  cells.resize(count);
+  cellContents.resize(count);
+  return cellContents.data();
+}
+
+void *TaperCall::fillCell(int64_t index, std::span<const int64_t> sizes,
+                          int64_t elementBytes) {
+  if (hasFailed())
+    return nullptr;
+  Cell &cell = cells[index];
+  cell.sizes.assign(sizes.begin(), sizes.end());
+  cell.sizes.push_back(elementBytes);
+  std::optional<int64_t> bytes = getDenseBytes(DType::UInt8, cell.sizes);
+  if (!bytes) {
+    check(Error{"cannot allocate " + describeTensor("a tensor ", sizes) +
+                ": a size is negative or too large"});
+    return nullptr;
+  }
+  if (!cell.data || *bytes > cell.capacity) {
+    cell.data.reset();
+    Expected<Buffer> buffer = allocateBuffer(*bytes);
+    if (!check(buffer))
+      return nullptr;
+    cell.data = std::move(*buffer);
+    cell.capacity = *bytes;
+  }
+  cellContents[index] = {cell.data.get(), cell.sizes.data()};
+  return cell.data.get();
+}
+
+void TaperCall::swapCells(int64_t first, int64_t second) {
+  std::swap(cells[first], cells[second]);
+  std::swap(cellContents[first], cellContents[second]);
+}
+
 void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
                        int64_t count, int64_t grain, int64_t scratchBytes) {
   if (hasFailed() || count <= 0)
@@ -131,6 +167,21 @@ void *taper_rt_arena(TaperCall *call, int64_t bytes) {
 void *taper_rt_result(TaperCall *call, int64_t index, const int64_t *sizes) {
   return call->allocateResult(index, sizes);
 }
+
+const TaperInput *taper_rt_cells(TaperCall *call, int64_t count) {
+  return call->makeCells(count);
+}
+
+void *taper_rt_fill(TaperCall *call, int64_t cell, const int64_t *sizes,
+                    int64_t rank, int64_t elementBytes) {
+  return call->fillCell(cell, {sizes, size_t(rank)}, elementBytes);
+}
+
+void taper_rt_swap(TaperCall *call, int64_t first, int64_t second) {
+  call->swapCells(first, second);
+}
+
+int64_t taper_rt_failed(TaperCall *call) { return call->hasFailed(); }
 
 int64_t taper_rt_launch(TaperCall *call, TaperKernel *kernel,
                         const int64_t *arguments, int64_t count, int64_t grain,

@@ -32,6 +32,10 @@ public:
 
   void *allocateArena(int64_t bytes);
   void *allocateResult(int64_t index, const int64_t *sizes);
+  const TaperInput *makeCells(int64_t count);
+  void *fillCell(int64_t index, std::span<const int64_t> sizes,
+                 int64_t elementBytes);
+  void swapCells(int64_t first, int64_t second);
   void launch(TaperKernel *kernel, const int64_t *arguments, int64_t count,
               int64_t grain, int64_t scratchBytes);
   void fail(int64_t message, std::span<const int64_t> values);
@@ -44,6 +48,13 @@ public:
   }
 
 private:
+  struct Cell {
+    taper::runtime::Buffer data;
+    int64_t capacity = 0;
+    /// The tensor's, and then the bytes of an element.
+    std::vector<int64_t> sizes;
+  };
+
   /// Keeps the first error. Returns true if `outcome` is a success.
   bool check(const taper::runtime::Status &outcome);
 
@@ -51,6 +62,8 @@ private:
   taper::runtime::Team &team;
   std::unique_ptr<taper::runtime::Workspace> workspace;
   std::vector<taper::runtime::Result> results;
+  std::vector<Cell> cells;
+  std::vector<TaperInput> cellContents;
   std::atomic<bool> failed = false;
   taper::runtime::Status status;
 };

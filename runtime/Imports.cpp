@@ -79,9 +79,13 @@ struct Import {
 void *findImport(const std::string &name) {
   static const Import imports[] = {
       {"taper_rt_arena", &taper_rt_arena},
+      {"taper_rt_cells", &taper_rt_cells},
       {"taper_rt_fail", &taper_rt_fail},
+      {"taper_rt_failed", &taper_rt_failed},
+      {"taper_rt_fill", &taper_rt_fill},
       {"taper_rt_launch", &taper_rt_launch},
       {"taper_rt_result", &taper_rt_result},
+      {"taper_rt_swap", &taper_rt_swap},
       {"__extendbfsf2", &widenBFloat16},
       {"__extendhfdf2", &widenFloat16<double>},
       {"__extendhfsf2", &widenFloat16<float>},

@@ -7,6 +7,7 @@ taper_library(TaperCodegen SOURCES
   Common/Normalise.cpp
   Common/Schedule.cpp
   Common/ScheduleQueries.cpp
+  Common/Segments.cpp
   Common/SizeAnalysis.cpp
   Common/Staging.cpp
   Cpu/Arithmetic.cpp
@@ -14,6 +15,7 @@ taper_library(TaperCodegen SOURCES
   Cpu/Compile.cpp
   Cpu/Contractions.cpp
   Cpu/Dialects.cpp
+  Cpu/EntryPoints.cpp
   Cpu/Evaluator.cpp
   Cpu/Generate.cpp
   Cpu/Host.cpp
@@ -24,6 +26,7 @@ taper_library(TaperCodegen SOURCES
   Cpu/ObjectEmitter.cpp
   Cpu/Reductions.cpp
   Cpu/Sequential.cpp
+  Cpu/Sorting.cpp
   Cpu/Tiling.cpp
   Passes.cpp
   LINK TaperCore TaperScalarLowering

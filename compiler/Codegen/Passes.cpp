@@ -2,6 +2,7 @@
 
 #include "compiler/Codegen/Common/Normalise.h"
 #include "compiler/Codegen/Common/Schedule.h"
+#include "compiler/Codegen/Common/Segments.h"
 #include "compiler/Codegen/Cpu/Generate.h"
 #include "compiler/Codegen/Cpu/ObjectEmitter.h"
 
@@ -51,9 +52,12 @@ struct PrintSchedule final
     Operation *function = normalise(*copy);
     if (!function)
       return signalPassFailure();
-    Schedule schedule(function, weights);
-    for (const Step &step : schedule.steps)
-      print(schedule, step, llvm::outs());
+    Partition parts = partition(function);
+    for (const Segment &segment : parts.segments) {
+      Schedule schedule(*segment.function, weights);
+      for (const Step &step : schedule.steps)
+        print(schedule, step, llvm::outs());
+    }
     markAllAnalysesPreserved();
   }
 };

@@ -122,7 +122,7 @@ func.func @main(%x: tensor<?xui8>, %n: i64, %flag: i1) -> (tensor<?xui8>, tensor
 """
 
 
-@pytest.mark.parametrize("path", ["interpreter", "linalg"])
+@pytest.mark.parametrize("path", EXACT_PATHS)
 @pytest.mark.parametrize(("count", "flag"), [(0, False), (3, False), (3, True)])
 def test_control_flow(path, count, flag):
     x = grown = doubled = torch.tensor([1, 20, 200], dtype=torch.uint8)
@@ -131,11 +131,6 @@ def test_control_flow(path, count, flag):
     results = run(CONTROL_FLOW, path, x, count, flag)
     assert torch.equal(results[0], grown)
     assert torch.equal(results[1], torch.maximum(doubled, x) if flag else doubled)
-
-
-def test_the_cpu_back_end_reports_control_flow():
-    with pytest.raises(taper.UnsupportedError, match="scf"):
-        taper.compile(parse(CONTROL_FLOW))
 
 
 @pytest.mark.parametrize(

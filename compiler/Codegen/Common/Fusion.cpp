@@ -38,11 +38,6 @@ static bool takesEpilogue(Operation *op) {
              core::WindowReduceOp>(op);
 }
 
-static bool makesTensor(Operation *op) {
-  return op->getNumResults() == 1 &&
-         isa<RankedTensorType>(op->getResult(0).getType());
-}
-
 namespace {
 
 /// How a tensor's elements are read.

@@ -79,8 +79,14 @@ static Index reshapeIndex(const Index &index, const Shape &from,
   return moved;
 }
 
+bool makesTensor(Operation *op) {
+  return op->getNumResults() == 1 &&
+         isa<RankedTensorType>(op->getResult(0).getType());
+}
+
 bool isPointwise(Operation *op) {
-  return isa<core::CastOp, core::GuardOp>(op) || core::getElementwiseKind(op);
+  return isa<core::CastOp, core::BitcastOp, core::GuardOp>(op) ||
+         core::getElementwiseKind(op);
 }
 
 bool isView(Operation *op) {

@@ -24,6 +24,7 @@ struct ReshapeGroup {
 };
 std::vector<ReshapeGroup> groupReshape(const Shape &input, const Shape &result);
 
+bool makesTensor(mlir::Operation *op);
 /// Whether `op` computes each element from the same element of its operands.
 bool isPointwise(mlir::Operation *op);
 /// Whether `op` only picks elements of its first operand, by their index.

@@ -3,6 +3,7 @@
 #include "compiler/Core/Core.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
@@ -47,7 +48,40 @@ static void splitPadding(Op op, core::Combiner combiner) {
   op.setHigh(none);
 }
 
+/// Upstream's pass for this also folds, which could make new weights.
+static void convertToWhile(scf::ForOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  SmallVector<Value> inits = {op.getLowerBound()};
+  llvm::append_range(inits, op.getInitArgs());
+  auto loop = scf::WhileOp::create(
+      b, ValueRange(inits).getTypes(), inits,
+      [&](OpBuilder &before, Location loc, ValueRange carried) {
+        auto below = op.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                         : arith::CmpIPredicate::slt;
+        Value goesOn = arith::CmpIOp::create(
+            before, loc, below, carried.front(), op.getUpperBound());
+        scf::ConditionOp::create(before, loc, goesOn, carried);
+      },
+      nullptr);
+  Operation *yield = op.getBody()->getTerminator();
+  b.setInsertionPoint(yield);
+  Value next = arith::AddIOp::create(b, op.getInductionVar(), op.getStep());
+  yield->insertOperands(0, next);
+  loop.getAfter().takeBody(op.getRegion());
+  op.replaceAllUsesWith(loop.getResults().drop_front());
+  op.erase();
+}
+
 static bool isCovered(Operation &op) {
+  if (!op.getDialect())
+    return false;
+  if (isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op)) {
+    auto isCore = [](Type type) {
+      return type.isIntOrIndexOrFloat() ||
+             core::isTensorOf(type, core::AnyKind);
+    };
+    return llvm::all_of(op.getResultTypes(), isCore);
+  }
   if (isa<core::CoreDialect>(op.getDialect()) ||
       op.hasTrait<OpTrait::IsTerminator>())
     return true;
@@ -74,19 +108,22 @@ Operation *normalise(ModuleOp module) {
     if (isOpTriviallyDead(&op))
       op.erase();
 
-  for (Operation &op : body) {
-    if (!op.getDialect() || !isCovered(op)) {
-      emitError(op.getLoc())
-          << "unsupported op '" << op.getName()
-          << "': CPU code is generated from core ops on tensors, and from "
-             "arith and math ops on scalars";
-      return nullptr;
-    }
+  WalkResult walk = body.walk([](Operation *op) -> WalkResult {
+    if (!isCovered(*op))
+      return emitError(op->getLoc())
+             << "unsupported op '" << op->getName()
+             << "': CPU code is generated from core ops on tensors, arith and "
+                "math ops on scalars, and scf.if, scf.for and scf.while";
     if (auto convolution = dyn_cast<core::ConvolutionOp>(op))
       splitPadding(convolution, core::Combiner::Sum);
     else if (auto window = dyn_cast<core::WindowReduceOp>(op))
       splitPadding(window, window.getCombiner());
-  }
+    else if (auto loop = dyn_cast<scf::ForOp>(op))
+      convertToWhile(loop);
+    return WalkResult::advance();
+  });
+  if (walk.wasInterrupted())
+    return nullptr;
 
   IRRewriter rewriter(function->getContext());
   DominanceInfo dominance;

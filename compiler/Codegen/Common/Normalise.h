@@ -6,8 +6,9 @@
 namespace taper::codegen {
 
 /// Inlines composites, gives the padding of convolutions and windows an op of
-/// its own, merges equal ops and drops dead ones. It folds nothing, so no new
-/// weight appears. Returns the module's function, or null after a diagnostic.
+/// its own, makes every loop an `scf.while`, merges equal ops and drops dead
+/// ones. It folds nothing, so no new weight appears. Returns the module's
+/// function, or null after a diagnostic.
 mlir::Operation *normalise(mlir::ModuleOp module);
 
 } // namespace taper::codegen

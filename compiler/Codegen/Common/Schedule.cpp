@@ -17,10 +17,6 @@ static bool isTensor(Value value) {
   return isa<RankedTensorType>(value.getType());
 }
 
-static bool makesTensor(Operation &op) {
-  return op.getNumResults() == 1 && isTensor(op.getResult(0));
-}
-
 static bool isConstantPad(Operation *op) {
   return isa<core::PadOp>(op) && !isView(op);
 }
@@ -270,7 +266,7 @@ Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
     arrangeConvolution(convolution);
 
   for (Operation &op : body) {
-    if (!makesTensor(op) || staging.stageOf(op.getResult(0)) != Stage::Main)
+    if (!makesTensor(&op) || staging.stageOf(op.getResult(0)) != Stage::Main)
       continue;
     for (OpOperand &operand : op.getOpOperands()) {
       // The template packs such an operand at load, and keeps only that.
@@ -284,7 +280,7 @@ Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
   fusion = fuse(body, required, sizes, staging);
   SmallVector<Operation *> stored;
   for (Operation &op : body) {
-    if (!makesTensor(op))
+    if (!makesTensor(&op))
       continue;
     layout.visit(&op);
     if (!fusion.stored.contains(op.getResult(0)))

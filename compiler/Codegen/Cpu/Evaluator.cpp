@@ -4,6 +4,8 @@
 #include "compiler/Core/Core.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 
 namespace taper::codegen {
@@ -55,6 +57,12 @@ Value Evaluator::compute(Operation *op, const Index &index) {
   if (isa<core::CastOp>(op))
     return emitConversion(code, operands.front(), element,
                           elementOf(op->getResult(0)));
+  if (isa<core::BitcastOp>(op)) {
+    Type type = lowering::toSignless(elementOf(op->getResult(0)));
+    bool isVector = isa<VectorType>(operands.front().getType());
+    return code.b.createOrFold<arith::BitcastOp>(
+        isVector ? code.vectorOf(type) : type, operands.front());
+  }
   return emitArithmetic(code, *core::getElementwiseKind(op), element,
                         std::move(operands));
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/Codegen/Common/Contraction.h"
 #include "compiler/Codegen/Common/Normalise.h"
+#include "compiler/Codegen/Cpu/EntryPoints.h"
 #include "compiler/Codegen/Cpu/Host.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Core/Core.h"
@@ -31,6 +32,8 @@ static void emitStep(Plan &plan, const Step &step) {
     emitContraction(plan, step);
   else if (anchor)
     emitReduction(plan, step);
+  else if (step.tensor.getDefiningOp<core::ArgsortOp>())
+    emitArgsort(plan, step);
   else if (step.tensor.getDefiningOp<core::ScanOp>())
     emitScan(plan, step);
   else if (step.tensor.getDefiningOp<core::ScatterOp>())
@@ -44,13 +47,17 @@ FailureOr<Generated> generate(ModuleOp module, const CpuTarget &target) {
   Operation *function = normalise(module);
   if (!function)
     return failure();
-  Schedule schedule(function, weights);
-  Plan plan{module.getContext(), Machine::of(target), schedule};
-  for (const Step &step : schedule.steps)
-    emitStep(plan, step);
-  Host host = emitHost(plan);
-  return Generated{std::move(host.module), std::move(plan.kernels),
-                   std::move(plan.messages), std::move(host.constantBytes)};
+  Partition parts = partition(function);
+  Generated program{ModuleOp::create(UnknownLoc::get(module.getContext()))};
+  for (auto [number, segment] : llvm::enumerate(parts.segments)) {
+    Schedule schedule(*segment.function, weights);
+    Plan plan{module.getContext(), Machine::of(target), schedule, program};
+    for (const Step &step : schedule.steps)
+      emitStep(plan, step);
+    emitHost(plan, segment, number);
+  }
+  emitEntryPoints(*program.host, parts);
+  return program;
 }
 
 } // namespace taper::codegen

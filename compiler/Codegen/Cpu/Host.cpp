@@ -21,7 +21,7 @@ namespace {
 
 class HostFunction : CodeBuilder {
 public:
-  HostFunction(ModuleOp module, Plan &plan, Stage stage,
+  HostFunction(Plan &plan, const Segment &segment, int64_t number, Stage stage,
                const Constants &constants);
 
 private:
@@ -32,11 +32,12 @@ private:
   Value bytesOf(const Buffer &buffer);
   void allocateArena(ArrayRef<const Launch *> launches);
   void allocateResults();
-  Value allocateResult(int64_t number, const Shape &shape);
+  Value allocateResult(int64_t number, const Shape &shape, Type element);
   Value addressOf(size_t buffer);
   void emitLaunch(const Launch &launch, const Pointer &arguments);
 
   Plan &plan;
+  const Segment &segment;
   const Schedule &schedule;
   Stage stage;
   const Constants &constants;
@@ -48,7 +49,9 @@ private:
 
 /// `field` counts the pointers of a `TaperInput`.
 Value HostFunction::inputField(int64_t input, int64_t field) {
-  return load({parameter(1), pointerType()}, 2 * input + field);
+  Port port = segment.inputs[input];
+  return load({parameter(port.kind == Port::Kind::Cell ? 3 : 1), pointerType()},
+              2 * port.number + field);
 }
 
 Value HostFunction::resolve(const Size &symbol) {
@@ -110,7 +113,7 @@ void HostFunction::emitScalar(Operation &op) {
   }
 }
 
-/// No scalar depends on a tensor's elements, so all checks precede all kernels.
+/// No scalar depends on this segment's kernels, so all checks precede them.
 void HostFunction::emitScalars() {
   for (BlockArgument argument : schedule.body.getArguments()) {
     if (isa<RankedTensorType>(argument.getType()))
@@ -178,12 +181,18 @@ void HostFunction::allocateArena(ArrayRef<const Launch *> launches) {
       addresses[buffer] = address({arena, b.getI8Type()}, offset);
 }
 
-Value HostFunction::allocateResult(int64_t number, const Shape &shape) {
+Value HostFunction::allocateResult(int64_t number, const Shape &shape,
+                                   Type element) {
   Pointer sizes = allocate(b.getI64Type(), shape.size() + 1);
   for (auto [axis, size] : llvm::enumerate(shape))
     store(index(size), sizes, axis);
-  Value data = call("taper_rt_result", "ppip",
-                    {parameter(0), index(number), sizes.address});
+  Port port = segment.outputs[number];
+  Value data = port.kind == Port::Kind::Cell
+                   ? call("taper_rt_fill", "ppipii",
+                          {parameter(0), index(port.number), sizes.address,
+                           index(shape.size()), index(byteWidth(element))})
+                   : call("taper_rt_result", "ppip",
+                          {parameter(0), index(port.number), sizes.address});
   returnIf(isNull(data));
   return data;
 }
@@ -192,14 +201,16 @@ void HostFunction::allocateResults() {
   for (OpOperand &result : schedule.body.getTerminator()->getOpOperands()) {
     int64_t number = result.getOperandNumber();
     if (const View *view = schedule.viewOf(result.get())) {
+      const Buffer &buffer = schedule.buffers[view->buffer];
       addresses[view->buffer] =
-          allocateResult(number, schedule.buffers[view->buffer].shape);
+          allocateResult(number, buffer.shape, buffer.element);
       continue;
     }
     Value value = scalars.lookup(result.get());
     if (value.getType().isIndex())
       value = toWord(value);
-    store(value, {allocateResult(number, {}), value.getType()}, 0);
+    store(value, {allocateResult(number, {}, value.getType()), value.getType()},
+          0);
   }
 }
 
@@ -241,11 +252,12 @@ void HostFunction::emitLaunch(const Launch &launch, const Pointer &arguments) {
       arith::CmpIOp::create(b, arith::CmpIPredicate::ne, status, index(0)));
 }
 
-HostFunction::HostFunction(ModuleOp module, Plan &plan, Stage stage,
-                           const Constants &constants)
-    : CodeBuilder(module, stage == Stage::Main ? "taper_main" : "taper_prepare",
-                  "vppp", /*width=*/1),
-      plan(plan), schedule(plan.schedule), stage(stage), constants(constants) {
+HostFunction::HostFunction(Plan &plan, const Segment &segment, int64_t number,
+                           Stage stage, const Constants &constants)
+    : CodeBuilder(*plan.program.host, nameHostFunction(number, stage),
+                  kHostSignature, /*width=*/1),
+      plan(plan), segment(segment), schedule(plan.schedule), stage(stage),
+      constants(constants) {
   SmallVector<const Launch *> launches;
   size_t mostArguments = 1;
   for (const Launch &launch : plan.launches)
@@ -264,8 +276,13 @@ HostFunction::HostFunction(ModuleOp module, Plan &plan, Stage stage,
   emitReturn();
 }
 
-Host emitHost(Plan &plan) {
-  Host host{ModuleOp::create(UnknownLoc::get(plan.context)), {}};
+std::string nameHostFunction(int64_t segment, Stage stage) {
+  return (stage == Stage::Main ? "taper_main_" : "taper_prepare_") +
+         std::to_string(segment);
+}
+
+void emitHost(Plan &plan, const Segment &segment, int64_t number) {
+  std::vector<int64_t> &constantBytes = plan.program.constantBytes;
   Constants constants;
   for (const Launch &launch : plan.launches)
     for (const Argument &argument : launch.arguments) {
@@ -275,16 +292,15 @@ Host emitHost(Plan &plan) {
       const Buffer &buffer = plan.schedule.buffers[place->buffer];
       if (buffer.stage != Stage::Prepare ||
           buffer.role != Buffer::Role::Temporary ||
-          !constants.try_emplace(place->buffer, constants.size()).second)
+          !constants.try_emplace(place->buffer, constantBytes.size()).second)
         continue;
       double bytes = byteWidth(buffer.element);
       for (const Size &size : buffer.shape)
         bytes *= size.constantTerm();
-      host.constantBytes.push_back(std::min(bytes, kTooLarge));
+      constantBytes.push_back(std::min(bytes, kTooLarge));
     }
   for (Stage stage : {Stage::Prepare, Stage::Main})
-    HostFunction function(*host.module, plan, stage, constants);
-  return host;
+    HostFunction function(plan, segment, number, stage, constants);
 }
 
 } // namespace taper::codegen

@@ -1,16 +1,18 @@
-// The functions that the runtime calls: checks, allocation and launches.
+// The host functions of a segment: checks, allocation and launches.
 #pragma once
 
+#include "compiler/Codegen/Common/Segments.h"
 #include "compiler/Codegen/Cpu/Kernel.h"
 
 namespace taper::codegen {
 
-struct Host {
-  /// Defines `taper_prepare` and `taper_main`.
-  mlir::OwningOpRef<mlir::ModuleOp> module;
-  std::vector<int64_t> constantBytes;
-};
+/// The parameters of the stage's entry point, and then the cells.
+inline constexpr CodeBuilder::Signature kHostSignature = "vpppp";
 
-Host emitHost(Plan &plan);
+std::string nameHostFunction(int64_t segment, Stage stage);
+
+/// Adds a function for each stage, and the constants that pass between the two,
+/// to the plan's program.
+void emitHost(Plan &plan, const Segment &segment, int64_t number);
 
 } // namespace taper::codegen

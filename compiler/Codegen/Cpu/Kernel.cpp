@@ -22,8 +22,8 @@ int64_t Plan::addMessage(Location loc, StringRef text, TypeRange types) {
                (isa<FloatType>(types[number]) ? ":f}" : "}");
       },
       "{{");
-  messages.push_back(std::move(message));
-  return messages.size() - 1;
+  program.messages.push_back(std::move(message));
+  return program.messages.size() - 1;
 }
 
 void emitFailure(CodeBuilder &code, Value message, ValueRange words) {
@@ -109,7 +109,7 @@ void KernelBuilder::launch(const Size &count, const Size &work, Body body) {
       llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text)),
                   /*LowerCase=*/true);
   rename(pending.kernel);
-  plan.kernels.try_emplace(pending.kernel, std::move(module));
+  plan.program.kernels.try_emplace(pending.kernel, std::move(module));
   plan.launches.push_back(std::move(pending));
 }
 

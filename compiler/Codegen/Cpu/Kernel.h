@@ -34,9 +34,9 @@ struct Plan {
   mlir::MLIRContext *context;
   Machine machine;
   Schedule &schedule;
+  /// What all segments share.
+  Generated &program;
   std::vector<Launch> launches;
-  std::vector<std::string> messages;
-  Kernels kernels;
 
   /// Adds the message of an assert or a guard, whose values have `types`, and
   /// returns its number.

@@ -38,6 +38,9 @@ private:
   Order outerAxes, innerAxes;
 };
 
+/// The cost that keeps the inner loop to one axis.
+inline unsigned neverMerge(const Index &, const Size &) { return 1; }
+
 /// 1 unless the elements at `index` lie side by side along `symbol`.
 unsigned countScattered(const View &view, const Index &index,
                         const Size &symbol);

@@ -245,7 +245,7 @@ ReductionKernel::ReductionKernel(Plan &plan, const Step &step)
   // The epilogue's accesses are not known here, so results never share a loop.
   LoopNest results(reduction.shape,
                    schedule.layout.orderOf(reduction.op->getResult(0)),
-                   [](const Index &, const Size &) { return 1; });
+                   neverMerge);
   LoopNest depth(reduction.depth, depthOrder(),
                  [&](const Index &k, const Size &symbol) {
                    return patternOf(anyResult, k, symbol).scattered;

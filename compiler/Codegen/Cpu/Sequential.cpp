@@ -9,8 +9,6 @@ using namespace mlir;
 
 namespace taper::codegen {
 
-static unsigned neverMerge(const Index &, const Size &) { return 1; }
-
 void emitScan(Plan &plan, const Step &step) {
   auto scan = step.tensor.getDefiningOp<core::ScanOp>();
   Shape lines = plan.schedule.sizes.shapeOf(scan);

@@ -5,7 +5,7 @@
 // CHECK:     llvm.func @[[KERNEL:taper_[0-9a-f]+]](
 // CHECK:       llvm.intr.fmuladd{{.*}} -> vector<[[TILE]]>
 // CHECK-NOT: llvm.func @taper_{{[0-9a-f]+}}(
-// CHECK:     llvm.func @taper_main(
+// CHECK:     llvm.func @taper_main_0(
 // CHECK:       llvm.mlir.addressof @[[KERNEL]]
 // CHECK:       llvm.mlir.addressof @[[KERNEL]]
 func.func @layers(%x: tensor<?x64xf32>, %a: tensor<64x64xf32>, %b: tensor<64x64xf32>) -> tensor<?x64xf32> {

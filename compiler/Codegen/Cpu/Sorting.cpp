@@ -1,0 +1,121 @@
+// Sorts each line of a tensor in a thread's scratch memory.
+#include "compiler/Codegen/Cpu/Arithmetic.h"
+#include "compiler/Codegen/Cpu/Evaluator.h"
+#include "compiler/Codegen/Cpu/LoopNest.h"
+#include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Core/Core.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+using Predicate = arith::CmpIPredicate;
+
+/// An i64 whose signed order is that of `core.argsort`.
+static Value toKey(CodeBuilder &code, Value value, Type element) {
+  ImplicitLocOpBuilder &b = code.b;
+  if (element.isUnsignedInteger(64))
+    return arith::XOrIOp::create(b, value, code.index(INT64_MIN));
+  if (!isa<FloatType>(element))
+    return code.toWord(value, element.isSignedInteger());
+  Value wide = emitConversion(code, value, element, b.getF64Type());
+  Value bits = code.toWord(wide);
+  Value magnitude = arith::AndIOp::create(b, bits, code.index(INT64_MAX));
+  Value key = arith::SelectOp::create(
+      b, arith::CmpIOp::create(b, Predicate::slt, bits, code.index(0)),
+      arith::SubIOp::create(b, code.index(0), magnitude), magnitude);
+  return arith::SelectOp::create(
+      b, arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, wide, wide),
+      code.index(INT64_MAX), key);
+}
+
+/// Merges the neighbouring runs of `run` entries at `from` into those at `to`.
+/// An entry is a key and a position. No branch depends on the data.
+static void mergeRuns(CodeBuilder &code, const Pointer &entries,
+                      const Size &from, const Size &to, const Size &length,
+                      const Size &run) {
+  ImplicitLocOpBuilder &b = code.b;
+  auto isBelow = [&](Value lhs, Value rhs) {
+    return arith::CmpIOp::create(b, Predicate::slt, lhs, rhs);
+  };
+  code.loop(0, ceilDiv(length, 2 * run), [&](const Size &pair) {
+    Size begin = 2 * run * pair;
+    Size middle = min(begin + run, length), end = min(begin + 2 * run, length);
+    code.loop(begin, end, {code.index(begin)},
+              [&](const Size &at, const Values &carried) {
+                Size left = code.bind(carried.front(), Size(0), length);
+                Size right = middle + at - left;
+                auto field = [&](const Size &entry, int64_t number) {
+                  return code.load(entries, from + 2 * entry + number);
+                };
+                Value isLower = isBelow(field(right, 0), field(left, 0));
+                Value hasRight = isBelow(code.index(right), code.index(end));
+                Value hasLeft = isBelow(code.index(left), code.index(middle));
+                Value takesRight = arith::SelectOp::create(
+                    b, hasLeft, arith::AndIOp::create(b, hasRight, isLower),
+                    hasRight);
+                for (int64_t number : {0, 1})
+                  code.store(arith::SelectOp::create(b, takesRight,
+                                                     field(right, number),
+                                                     field(left, number)),
+                             entries, to + 2 * at + number);
+                return Values{arith::SelectOp::create(
+                    b, takesRight, carried.front(), code.index(left + 1))};
+              });
+  });
+}
+
+/// At least as many as the merges need.
+static int64_t countRounds(const Size &length) {
+  return llvm::Log2_64_Ceil(length.constant().value_or(int64_t{1} << 48));
+}
+
+/// A merge sort, which is stable.
+void emitArgsort(Plan &plan, const Step &step) {
+  auto sort = step.tensor.getDefiningOp<core::ArgsortOp>();
+  int64_t axis = sort.getAxis();
+  Shape lines = plan.schedule.sizes.shapeOf(sort);
+  Size length = std::exchange(lines[axis], 1);
+  LoopNest nest(lines, byFallingStride(step.destination.strides), neverMerge);
+
+  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  Evaluator evaluator(code);
+  // Each half has a spare entry, since a merge reads the one after a spent run.
+  Size half = 2 * (length + 1);
+  Pointer entries = code.scratch(code.b.getI64Type(), 2 * half);
+  nest.launch(code, /*useLanes=*/false, 64 * length, [&](Index index) {
+    code.loop(0, length, [&](const Size &at) {
+      index[axis] = at;
+      Value key = toKey(code, evaluator.read(sort.getInput(), index),
+                        elementOf(sort.getInput()));
+      if (sort.getDescending())
+        key = arith::XOrIOp::create(code.b, key, code.index(-1));
+      code.store(key, entries, 2 * at);
+      code.store(code.index(at), entries, 2 * at + 1);
+    });
+    // The rounds carry the length of a run, and where the sorted half starts.
+    Values sorted = code.loop(
+        0, countRounds(length), {code.index(1), code.index(0)},
+        [&](const Size &, const Values &state) {
+          Size run = code.bind(state[0], Size(1), std::nullopt);
+          Size from = code.bind(state[1], Size(0), half);
+          return code.ifBelow(
+              run, length, ValueRange(state).getTypes(),
+              [&] {
+                mergeRuns(code, entries, from, half - from, length, run);
+                return Values{code.index(2 * run), code.index(half - from)};
+              },
+              [&] { return state; });
+        });
+    Size from = code.bind(sorted[1], Size(0), half);
+    code.loop(0, length, [&](const Size &at) {
+      index[axis] = at;
+      evaluator.write(step.destination, index,
+                      code.load(entries, from + 2 * at + 1));
+    });
+  });
+}
+
+} // namespace taper::codegen
