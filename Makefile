@@ -23,8 +23,8 @@ test: build
 	$(BIN)/pytest || failed="$$failed pytest"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
-conformance: build .cache/peers/installed
-	PYTHONPATH=.cache/peers $(BIN)/pytest conformance $(ARGS)
+conformance: build .cache/peers/installed .cache/tosa-tools/installed
+	PATH="$$PATH:$(CURDIR)/.cache/tosa-tools/bin" PYTHONPATH=.cache/peers $(BIN)/pytest conformance $(ARGS)
 
 lint: build
 	@echo clang-format; clang-format-22 --dry-run --Werror $(CXX_SOURCES)
@@ -72,6 +72,12 @@ packages:
 .cache/peers/installed: .venv/installed
 	$(UV) pip install --python $(BIN)/python --target $(@D) --no-deps \
 	  torch-mlir==20261001 iree-base-compiler==3.14.0 iree-base-runtime==3.14.0
+	touch $@
+
+# TOSA's reference model pins NumPy, so it gets an environment of its own.
+.cache/tosa-tools/installed: .venv/installed
+	$(UV) venv --clear --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D)/bin/python tosa-tools==2026.11.0
 	touch $@
 
 build/build.ninja: CMakePresets.json .venv/installed

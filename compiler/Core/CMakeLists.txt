@@ -20,7 +20,10 @@ taper_tablegen(TaperCore CoreOps.td
 taper_library(TaperInterpreter SOURCES Interpreter.cpp LINK TaperCore)
 
 taper_library(TaperExpansions SOURCES
+  Expansions/ControlFlow.cpp
   Expansions/Functions.cpp
+  Expansions/Integers.cpp
+  Expansions/Scalars.cpp
   Expansions/Structures.cpp
   LINK TaperCore
 )

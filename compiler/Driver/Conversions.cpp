@@ -178,7 +178,6 @@ struct ToTosa final : Conversion<ToTosa> {
     if (!profiles.empty())
       target.profiles.assign(profiles.begin(), profiles.end());
     passes.addPass(lowering::createConvertCoreToTosaPass(target));
-    passes.addPass(createCSEPass());
   }
 
   LogicalResult checkOptions(Location loc) const override {

@@ -90,7 +90,6 @@ LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
   if (stage == Stage::Tosa) {
     if (from != Stage::Tosa)
       passes.addPass(lowering::createConvertCoreToTosaPass(tosa));
-    passes.addPass(createCSEPass());
     passes.addPass(lowering::createVerifyTosaContractPass());
   }
   return passes.run(module);

@@ -12,6 +12,7 @@ compiling cost far more than running, so let one function return many related re
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -130,10 +131,10 @@ def export(case: Case, mode: str) -> torch.export.ExportedProgram:
     return torch.export.export(_Wrapper(case.function), case.make_inputs(), dynamic_shapes=shapes)
 
 
-def build(source: object, path: str) -> Callable[..., Sequence[Any]]:
+def build(source: object, path: str, **tosa_options: Any) -> Callable[..., Sequence[Any]]:
     """Makes a function from tensors to the flat results."""
     if path == "tosa":
-        return tosa_runner.load(source)
+        return tosa_runner.load(source, **tosa_options)
     if path in ("cpu", "linalg"):
         program = taper.compile(taper.lower(source, to="linalg") if path == "linalg" else source)
         return lambda *inputs: program.call_flat(inputs)
@@ -143,6 +144,17 @@ def build(source: object, path: str) -> Callable[..., Sequence[Any]]:
     return lambda *inputs: [
         torch.from_numpy(each) for each in module.interpret(*(x.numpy() for x in inputs))
     ]
+
+
+def call_export(source: object, path: str, inputs: Sequence[Any], **tosa_options: Any) -> list[Any]:
+    """The flat results of an export, after the writes to its inputs."""
+    core = taper.lower(source, to="core")
+    results = list(build(core, path, **tosa_options)(*inputs))
+    if path == "stablehlo":
+        # Unlike a `Program`, XLA leaves the writes to its caller. They come last.
+        for argument in re.findall(r"taper\.updates = (\d+)", str(core))[::-1]:
+            inputs[int(argument)].copy_(results.pop())
+    return results
 
 
 def assert_same(actual: Sequence[Any], expected: Sequence[Any]) -> None:
@@ -163,8 +175,8 @@ def assert_same(actual: Sequence[Any], expected: Sequence[Any]) -> None:
     assert not problems, "\n".join(problems)
 
 
-def check(case: Case, mode: str, path: str) -> None:
-    run = build(export(case, mode), path)
+def check(case: Case, mode: str, path: str, **tosa_options: Any) -> None:
+    run = build(export(case, mode), path, **tosa_options)
     for other in (False, True) if mode == "dynamic" else (False,):
         expected = pytree.tree_leaves(case.function(*case.make_inputs(other)))
         assert_same(run(*case.make_inputs(other)), expected)
@@ -181,14 +193,16 @@ def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
     def variants() -> Iterator[Any]:
         for name, case in cases.items():
             for mode in case.modes():
-                # TOSA's sizes are static.
+                # TOSA can state few operators with dynamic sizes.
                 for path in (*PATHS, "tosa") if mode == "static" else PATHS:
                     fails = case.float_sizes and (mode, path) == ("dynamic", "stablehlo")
                     marks = [_UNREFINABLE] if fails else []
                     yield pytest.param(case, mode, path, marks=marks, id=f"{name}-{mode}-{path}")
 
     @pytest.mark.parametrize(("case", "mode", "path"), list(variants()))
-    def test(case: Case, mode: str, path: str) -> None:
-        check(case, mode, path)
+    def test(case: Case, mode: str, path: str, request: pytest.FixtureRequest) -> None:
+        name = next(name for name, each in cases.items() if each is case)
+        with tosa_runner.limits(path, f"{request.path.stem}: {name}") as options:
+            check(case, mode, path, **options)
 
     return test

@@ -8,7 +8,8 @@ from torch.utils import _pytree as pytree
 
 import taper
 from tests.cases.edge_cases import CASES
-from tests.ops.harness import assert_same
+from tests.ops.harness import assert_same, call_export
+from tests.tosa.runner import limits
 
 UNSUPPORTED = {"sort_puts_nan_above_infinity": "core has no sort, so aten.sort has no definition"}
 
@@ -39,4 +40,15 @@ def test_edge_case(name, path):
     function, eager_inputs = make(name)
     _, inputs = make(name)
     assert_same(pytree.tree_leaves(program(*inputs)), pytree.tree_leaves(function(*eager_inputs)))
+    assert_same(inputs, eager_inputs)
+
+
+@pytest.mark.parametrize("path", ["tosa", "stablehlo"])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in UNSUPPORTED])
+def test_edge_case_exported(name, path):
+    function, eager_inputs = make(name)
+    _, inputs = make(name)
+    with limits(path, f"test_edge_cases: {name}") as options:
+        results = call_export(lower(name), path, inputs, **options)
+    assert_same(results, pytree.tree_leaves(function(*eager_inputs)))
     assert_same(inputs, eager_inputs)

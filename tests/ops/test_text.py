@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import taper
-from tests.ops.harness import PATHS, assert_same, build
+from tests.ops.harness import PATHS, assert_same, build, call_export
 
 OPEN = "!torch.vtensor<[?,?],f32>"
 
@@ -38,6 +38,11 @@ def test_sizes_that_may_be_one_broadcast_at_run_time(text, path):
             inputs = [torch.randn(shape) for shape in (a, b, w)]
             blend = torch.lerp(*inputs)
             assert_same(run(*inputs), [blend, inputs[0].expand_as(blend)])
+
+
+def test_tosa_cannot_broadcast_at_run_time(text):
+    with pytest.raises(taper.UnsupportedError, match=r"aten\.lerp.*dynamic size"):
+        build(text(BROADCAST), "tosa")
 
 
 def test_sizes_that_do_not_broadcast_raise(text):
@@ -73,6 +78,20 @@ def test_numbers_that_are_known_only_at_run_time(text):
         program(x, 1, 0, 0.5)
 
 
+@pytest.mark.parametrize(
+    ("path", "options"),
+    [("stablehlo", {}), ("tosa", {"narrow_f64": True})],
+    ids=["stablehlo", "tosa"],
+)
+def test_exports_compute_with_run_time_numbers(text, path, options):
+    # Neither runs a slice whose length depends on an argument's value.
+    source = NUMBERS.replace("return %0", "return %x").replace("$T", "!torch.vtensor<[2,6],f32>")
+    run, x = build(text(source), path, **options), torch.randn(2, 6)
+    for start, end in itertools.product((-9, 0, 7), (-2, 3, 99)):
+        expected = [x, x + start * 0.5, start // end, start % end, end < 0.5]
+        assert_same(run(x, start, end, 0.5), expected)
+
+
 MUTATION = """
 !M = !torch.tensor<[3],f32>
 !V = !torch.vtensor<[3],f32>
@@ -87,14 +106,16 @@ func.func @f(%x: !M, %y: !V) -> (!V, !V) {
 }"""
 
 
-def test_writes_reach_mutable_tensors(text):
+@pytest.mark.parametrize("path", ["cpu", "tosa", "stablehlo"])
+def test_writes_reach_mutable_tensors(text, path):
     start, y = torch.tensor([0.0, 2.5, -7.0]), torch.tensor([0.0, 3.0, 9.0])
     x, written = start.clone(), start.xlogy(y).trunc()
-    assert_same([*taper.compile(text(MUTATION))(x, y), x], [start, written.xlogy(y), written])
+    assert_same([*call_export(text(MUTATION), path, [x, y]), x], [start, written.xlogy(y), written])
 
 
-def test_kept_operator_still_computes():
+@pytest.mark.parametrize("path", ["cpu", "tosa", "stablehlo"])
+def test_kept_operator_still_computes(path):
     x = torch.randn(3, 4)
     module = taper.lower(lambda x: x.softmax(-1) + 1, (x,), to="core", keep=["aten.softmax"])
     assert 'core.composite "aten.softmax.int"' in str(module)
-    assert_same([taper.compile(module)(x)], [x.softmax(-1) + 1])
+    assert_same(build(module, path)(x), [x.softmax(-1) + 1])

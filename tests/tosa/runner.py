@@ -1,49 +1,45 @@
-"""Runs a program from its TOSA export, which may refuse only what TOSA lacks."""
+"""Runs a program from its TOSA export."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pytest
-import torch
 
 import taper
+from tests.tosa.limits import NEED_INT64, REFUSED
 
-#: Each refusal, and what the program's core must hold to deserve it.
-REFUSALS = {
-    "TOSA has no f64": r"f64>",
-    "TOSA has no tensors without elements": r"[<x]0x",
-    "TOSA has no unsigned integers of 32 or 64 bits": r"ui(32|64)>",
-    "TOSA has no remainder of floats": r"core\.rem .*f\d\d>",
-    "a constant does not fit in TOSA's 32-bit integers": r"dense<.*\d{10}.*si64>",
-}
+INT64 = {"version": "1.1.draft", "extensions": ["int64"]}
 
 
-def load(source: object) -> Callable[..., Sequence[Any]]:
+def lower(source: object, **options: Any) -> taper.Module:
     core = taper.lower(source, to="core")
-    # Level 8k ends at rank 6.
-    level = "none" if re.search(r"<(\d+x){7}", str(core)) else "8k"
-    options = {"extensions": ["bf16"], "level": level}
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*the TOSA export narrows")
-            module = taper.lower(core, to="tosa", options=options)
-    except taper.UnsupportedError as error:
-        due = [reason for reason, cause in REFUSALS.items() if re.search(cause, str(core))]
-        lines = str(error).splitlines()[1:]
-        if lines and all(any(reason in line for reason in due) for line in lines):
-            pytest.xfail(lines[0].rpartition(": ")[2])
-        raise
-    program = taper.compile(module)
+    # Level 8k has no dynamic sizes, and ends at rank 6.
+    level = "none" if re.search(r"<(\d+x){7}|\?x", str(core)) else "8k"
+    extensions = ["bf16", *options.pop("extensions", [])]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*the TOSA export narrows")
+        return taper.lower(
+            core, to="tosa", options={"level": level, "extensions": extensions, **options}
+        )
 
-    def run(*inputs: torch.Tensor) -> Sequence[Any]:
-        if any(x.dtype == torch.int64 and not torch.equal(x, x.int().long()) for x in inputs):
-            with pytest.raises(taper.Error, match="outside TOSA's 32-bit integers"):
-                program.call_flat(inputs)
-            pytest.xfail("an input does not fit in TOSA's 32-bit integers")
-        return program.call_flat(inputs)
 
-    return run
+def load(source: object, **options: Any) -> Callable[..., Sequence[Any]]:
+    program = taper.compile(lower(source, **options))
+    return lambda *inputs: program.call_flat(inputs)
+
+
+@contextlib.contextmanager
+def limits(path: str, name: str) -> Iterator[dict[str, Any]]:
+    """Gives the options for a case, which TOSA must refuse if, and as, `REFUSED` says."""
+    options = INT64 if name in NEED_INT64 else {}
+    if path != "tosa" or name not in REFUSED:
+        yield options
+        return
+    with pytest.raises(taper.UnsupportedError, match=REFUSED[name]):
+        yield options
+    pytest.xfail(REFUSED[name])

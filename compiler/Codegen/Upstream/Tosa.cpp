@@ -5,12 +5,15 @@
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
+#include "mlir/Conversion/TosaToSCF/TosaToSCF.h"
 #include "mlir/Conversion/TosaToTensor/TosaToTensor.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -62,7 +65,8 @@ static Value convert(OpBuilder &b, Location loc, Value x, Type to,
   if (!isa<RankedTensorType>(x.getType()))
     return tensor::FromElementsOp::create(
         b, loc, to, convertScalar(b, loc, x, element, name));
-  Value empty = tensor::EmptyOp::create(b, loc, tensor.getShape(), element);
+  Value empty = tensor::EmptyOp::create(
+      b, loc, tensor::getMixedSizes(b, loc, x), element);
   return linalg::MapOp::create(
              b, loc, x, empty,
              [&](OpBuilder &body, Location, ValueRange values) {
@@ -77,7 +81,7 @@ static Value convert(OpBuilder &b, Location loc, Value x, Type to,
 /// unless `source` records a change that the export makes.
 static Type getSourceType(Type stored, TypeAttr source) {
   auto tensor = dyn_cast<RankedTensorType>(stored);
-  if (!source || !tensor || !tensor.hasStaticShape())
+  if (!source || !tensor)
     return stored;
   Builder b(stored.getContext());
   Type element = tensor.getElementType();
@@ -145,6 +149,15 @@ static void mendExtremes(ModuleOp module, Attribute mark) {
   });
 }
 
+/// A formula is hundreds of ops, and a loop for each is slow to compile.
+static void fuseLoops(ModuleOp module) {
+  RewritePatternSet patterns(module.getContext());
+  linalg::populateElementwiseOpsFusionPatterns(
+      patterns, [](OpOperand *operand) { return operand->get().hasOneUse(); });
+  (void)applyPatternsGreedily(module, std::move(patterns),
+                              GreedyRewriteConfig().setUseTopDownTraversal());
+}
+
 LogicalResult lowerTosaToLinalg(ModuleOp module) {
   MLIRContext *context = module.getContext();
   context->loadDialect<cf::ControlFlowDialect, linalg::LinalgDialect>();
@@ -152,6 +165,7 @@ LogicalResult lowerTosaToLinalg(ModuleOp module) {
   markExtremes(module, mark);
   PassManager passes(context);
   OpPassManager &each = passes.nest<func::FuncOp>();
+  each.addPass(createTosaToSCFPass());
   each.addPass(tosa::createTosaToLinalgNamed());
   each.addPass(tosa::createTosaToLinalg());
   each.addPass(createTosaToTensorPass());
@@ -159,6 +173,7 @@ LogicalResult lowerTosaToLinalg(ModuleOp module) {
   if (failed(passes.run(module)))
     return failure();
   mendExtremes(module, mark);
+  fuseLoops(module);
   module->removeAttr(lowering::kTosaTargetAttr);
   IRRewriter rewriter(context);
   for (auto function : module.getOps<func::FuncOp>()) {

@@ -104,6 +104,63 @@ static Term erfc(Term x) {
   return where(x < 1.25, 1 - x.apply(Erf), tail);
 }
 
+namespace {
+/// A positive f32, as an integer of 24 bits times a power of two.
+struct Parts {
+  Term significand, exponent;
+  /// Factors, each within range, whose product is that power.
+  SmallVector<Term> scales;
+};
+} // namespace
+
+/// Bisects, because a target's logarithms and powers need not be exact.
+static Parts split(Term x) {
+  Type integer =
+      IntegerType::get(x.value.getContext(), 32, IntegerType::Signed);
+  Term exponent = x.like(0);
+  SmallVector<Term> scales;
+  for (int step : {64, 64, 32, 16, 8, 4, 2, 1}) {
+    double factor = std::exp2(step);
+    Term isSmall = x < 0x1p24 / factor, isLarge = 0x1p23 * factor <= x;
+    auto pick = [&](double small, double large, double other) {
+      return where(isSmall, x.like(small),
+                   where(isLarge, x.like(large), x.like(other)));
+    };
+    exponent = exponent + pick(-step, step, 0);
+    scales.push_back(pick(1 / factor, factor, 1));
+    x = x * pick(factor, 1 / factor, 1);
+  }
+  return {x.to(integer), exponent.to(integer), scales};
+}
+
+/// C's fmod, exactly: the dividend's significand times 2^n, modulo the
+/// divisor's, with the power found by squaring.
+static Term fmod(Term x, Term y) {
+  Term size = x.apply(Abs), period = y.apply(Abs);
+  Term reduces = (0 < period) & (period <= size) & (size < INFINITY);
+  Parts top = split(where(reduces, size, x.like(1)));
+  Parts bottom = split(where(reduces, period, x.like(1)));
+  Term modulus = bottom.significand, n = top.exponent - bottom.exponent;
+  Term inverse = 1 / modulus.to(x.element());
+  // A float quotient is off by less than 16, so 30 bits of each product tell
+  // what it leaves. The result is congruent to `a * b`, and below 2^29.
+  auto multiply = [&](Term a, Term b) {
+    constexpr double kLow = 0x1p30 - 1;
+    Term quotient =
+        (a.to(x.element()) * b.to(x.element()) * inverse).to(n.element());
+    return (((a * b) & kLow) - (((quotient - 16) * modulus) & kLow)) & kLow;
+  };
+  auto reduce = [&](Term a) { return a - a / modulus * modulus; };
+  Term power = 1 << (n >> 4); // n is at most 276.
+  for (int bit = 3; bit >= 0; --bit)
+    power = reduce(multiply(power, power) << ((n >> bit) & 1));
+  Term rest = reduce(multiply(power, top.significand)).to(x.element());
+  for (Term scale : bottom.scales)
+    rest = rest * scale;
+  return where(reduces, where(x < 0, -rest, rest),
+               where(size < period, x, x.like(NAN)));
+}
+
 static std::optional<Term> expand(Elementwise kind, Term x, Term y) {
   auto otherSide = [&] { return ((1 - x) * (1 + x)).apply(Sqrt); };
   switch (kind) {
@@ -128,7 +185,7 @@ static std::optional<Term> expand(Elementwise kind, Term x, Term y) {
   }
   case Rem:
     if (isa<FloatType>(x.element()))
-      return std::nullopt;
+      return fmod(x, y);
     return where(equal(y, 0), y, x - x / y * y);
   default:
     return std::nullopt;

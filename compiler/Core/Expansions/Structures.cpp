@@ -13,7 +13,7 @@ using Ints = SmallVector<int64_t>;
 //===-- Notation ----------------------------------------------------------===//
 
 static Term reshape(Term x, ArrayRef<int64_t> shape) {
-  return x.create<ReshapeOp>(x.type().clone(shape), x.value, ValueRange());
+  return x.create<ReshapeOp>(x.type().clone(shape), x.value, x.batch(shape));
 }
 
 static Term transpose(Term x, ArrayRef<int64_t> order) {
@@ -23,7 +23,7 @@ static Term transpose(Term x, ArrayRef<int64_t> order) {
 
 static Term broadcast(Term x, ArrayRef<int64_t> axes, ArrayRef<int64_t> shape) {
   return x.create<BroadcastOp>(x.type().clone(shape), x.value, axes,
-                               ValueRange());
+                               x.batch(shape));
 }
 
 static Term slice(Term x, int64_t axis, int64_t start, int64_t count,
@@ -33,7 +33,7 @@ static Term slice(Term x, int64_t axis, int64_t start, int64_t count,
   starts[axis] = start;
   steps[axis] = step;
   return x.create<SliceOp>(x.type().clone(shape), x.value, ValueRange(), starts,
-                           steps, ValueRange());
+                           steps, x.batch(shape));
 }
 
 /// Leaves out the empty parts. There is at least one other.
@@ -47,7 +47,7 @@ static Term concat(ArrayRef<Term> parts, int64_t axis) {
       values.push_back(part.value);
   }
   return parts[0].create<ConcatOp>(parts[0].type().clone(shape), values, axis,
-                                   ValueRange());
+                                   parts[0].batch(shape));
 }
 
 static Term reduce(Combiner combiner, Term x, int64_t axis) {
@@ -73,7 +73,7 @@ static Term padSpatial(Combiner combiner, Term x, ArrayRef<int64_t> low,
     shape[i + 2] += low[i] + high[i];
   return x.create<PadOp>(x.type().clone(shape), PadMode::Constant, x.value,
                          identity(combiner, x, {}).value, ValueRange(), offsets,
-                         ValueRange());
+                         x.batch(shape));
 }
 
 //===-- Expansions --------------------------------------------------------===//
@@ -128,7 +128,66 @@ static Term expand(ReduceOp op) {
   return reshape(x, op.getType().getShape());
 }
 
-/// Compares every place with every index, so indices may repeat.
+/// Whether each of `places` is each of `targets`, and the number of the latter.
+static std::pair<Term, Term> match(Term places, Term targets) {
+  Ints shape = {places.shape()[0], targets.shape()[0]};
+  return {equal(broadcast(places, {0}, shape), broadcast(targets, {1}, shape)),
+          broadcast(targets.create<IotaOp>(targets.type(), ValueRange()), {1},
+                    shape)};
+}
+
+static Term getLastHit(Term hits, Term which) {
+  return reduce(Combiner::Max, where(hits, which, which.like(-1)), 1);
+}
+
+static Term combineHits(Combiner combiner, Term old, Term hits, Term rows) {
+  Ints all = {old.shape()[0], rows.shape()[0], rows.shape()[1]};
+  Term terms = where(broadcast(hits, {0, 1}, all), broadcast(rows, {1, 2}, all),
+                     identity(combiner, rows, all));
+  return combine(combiner, old, reduce(combiner, terms, 1));
+}
+
+static Term gatherRows(Term x, Term indices) {
+  return x.create<GatherOp>(
+      x.type().clone(Ints{indices.shape()[0], x.shape()[1]}), x.value,
+      ValueRange(indices.value), Ints{0}, 0);
+}
+
+/// Compares every place with every index.
+static Term scatterByPlace(std::optional<Combiner> combiner, Term old,
+                           Term rows, Term targets) {
+  auto [hits, which] =
+      match(old.create<IotaOp>(targets.type().clone(Ints{old.shape()[0]}),
+                               ValueRange()),
+            targets);
+  if (combiner)
+    return combineHits(*combiner, old, hits, rows);
+  Term last = getLastHit(hits, which);
+  return where(broadcast(last < 0, {0}, old.shape()), old,
+               gatherRows(rows, last));
+}
+
+/// Compares the indices with each other. The last of equal ones keeps its
+/// place, and the others go to spare rows.
+static Term scatterByIndex(std::optional<Combiner> combiner, Term old,
+                           Term rows, Term targets) {
+  auto [hits, which] = match(targets, targets);
+  Term own = old.create<IotaOp>(targets.type(), ValueRange());
+  int64_t places = old.shape()[0];
+  Term distinct =
+      where(equal(getLastHit(hits, which), own), targets, own + places);
+  if (combiner)
+    rows = combineHits(*combiner, gatherRows(old, targets), hits, rows);
+  Term table = concat({old, rows}, 0);
+  table = old.create<ScatterOp>(table.type(), table.value, rows.value,
+                                ValueRange(distinct.value), Ints{0}, 0,
+                                CombinerAttr());
+  table.value.getDefiningOp()->setAttr(kDistinctAttr,
+                                       UnitAttr::get(old.value.getContext()));
+  return slice(table, 0, 0, places);
+}
+
+/// As updates to the rows of a matrix.
 static Term expand(ScatterOp op) {
   Term input = Term::operand(op, 0), updates = Term::operand(op, 1);
   std::optional<Term> target;
@@ -159,28 +218,10 @@ static Term expand(ScatterOp op) {
   Term rows = reshape(transpose(updates, withFirst(updates, indexAxes)),
                       {count, width});
 
-  auto iota = [&](int64_t axis) {
-    Ints shape = {places, count};
-    return broadcast(input.create<IotaOp>(
-                         target->type().clone(Ints{shape[axis]}), ValueRange()),
-                     {axis}, shape);
-  };
-  Term hits = equal(iota(0),
-                    broadcast(reshape(*target, {count}), {1}, {places, count}));
-  Term result = old;
-  if (std::optional<Combiner> combiner = op.getCombiner()) {
-    Ints all = {places, count, width};
-    Term terms =
-        where(broadcast(hits, {0, 1}, all), broadcast(rows, {1, 2}, all),
-              identity(*combiner, rows, all));
-    result = combine(*combiner, old, reduce(*combiner, terms, 1));
-  } else {
-    Term which = iota(1);
-    Term last = reduce(Combiner::Max, where(hits, which, which.like(-1)), 1);
-    Term chosen = old.create<GatherOp>(old.type(), rows.value,
-                                       ValueRange(last.value), Ints{0}, 0);
-    result = where(broadcast(last < 0, {0}, old.shape()), old, chosen);
-  }
+  constexpr int64_t kFewPairs = 1024;
+  bool isSparse = count < places && count * places > kFewPairs;
+  Term result = (isSparse ? scatterByIndex : scatterByPlace)(
+      op.getCombiner(), old, rows, reshape(*target, {count}));
   return transpose(reshape(result, applyPermutation(input.shape(), order)),
                    invertPermutationVector(order));
 }
@@ -246,7 +287,8 @@ static Term expand(ConvolutionOp op) {
 }
 
 Value expandStructure(Operation *op) {
-  if (auto pad = dyn_cast<PadOp>(op); pad && pad.getValue())
+  if (auto pad = dyn_cast<PadOp>(op);
+      pad && (pad.getValue() || !pad.getLow().empty()))
     return {};
   return TypeSwitch<Operation *, Value>(op)
       .Case<PadOp, ScanOp, ReduceOp, ScatterOp, WindowReduceOp, MatmulOp,
@@ -266,7 +308,10 @@ Value expandToPlane(Operation *op) {
   SmallVector<Value> operands;
   for (Value operand : op->getOperands())
     operands.push_back(
-        reshape({op, operand}, widen(getTensorType(operand).getShape())).value);
+        operand.getType().isIndex()
+            ? operand
+            : reshape({op, operand}, widen(getTensorType(operand).getShape()))
+                  .value);
   OpBuilder builder(op);
   Operation *plane = builder.clone(*op);
   plane->setOperands(operands);
@@ -292,7 +337,7 @@ Value expandGroups(Operation *op) {
         x.type().clone(shape), slice(x, 1, group * channels, channels).value,
         slice(filter, 0, group * shape[1], shape[1]).value, whole.getStrides(),
         whole.getDilations(), whole.getLow(), whole.getHigh(), 1,
-        ValueRange()));
+        x.batch(shape)));
   return concat(parts, 1).value;
 }
 

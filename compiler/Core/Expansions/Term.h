@@ -1,4 +1,4 @@
-// A notation for building core ops of static shape.
+// A notation for building core ops.
 #pragma once
 
 #include "compiler/Core/Core.h"
@@ -37,11 +37,31 @@ struct Term {
             createElementwise(builder, anchor->getLoc(), kind, operands)};
   }
 
+  /// The `sizes` for a shape whose `?` is the anchor's batch.
+  llvm::SmallVector<mlir::Value> batch(llvm::ArrayRef<int64_t> sizes) const {
+    if (mlir::ShapedType::isStaticShape(sizes))
+      return {};
+    return {operand(anchor, 0).dim(0)};
+  }
+
+  mlir::Value dim(int64_t axis) const {
+    mlir::OpBuilder builder(anchor);
+    return create<DimOp>(builder.getIndexType(), value, axis).value;
+  }
+
+  /// Each `?` is this tensor's size along the same axis.
   Term splat(mlir::Attribute scalar, llvm::ArrayRef<int64_t> sizes) const {
     auto filled = mlir::RankedTensorType::get(sizes, element());
-    return create<ConstantOp>(
-        filled, mlir::cast<mlir::ElementsAttr>(
-                    mlir::DenseElementsAttr::get(filled, scalar)));
+    if (filled.hasStaticShape())
+      return create<ConstantOp>(
+          filled, mlir::cast<mlir::ElementsAttr>(
+                      mlir::DenseElementsAttr::get(filled, scalar)));
+    llvm::SmallVector<mlir::Value> open;
+    for (int64_t axis : llvm::seq(filled.getRank()))
+      if (filled.isDynamicDim(axis))
+        open.push_back(dim(axis));
+    return create<BroadcastOp>(filled, splat(scalar, {}).value,
+                               llvm::ArrayRef<int64_t>(), open);
   }
 
   /// A constant of this type.
@@ -77,11 +97,13 @@ TAPER_TERM_OPERATOR(*, Mul)
 TAPER_TERM_OPERATOR(/, Div)
 TAPER_TERM_OPERATOR(<, Lt)
 TAPER_TERM_OPERATOR(<=, Le)
+TAPER_TERM_OPERATOR(&, And)
+TAPER_TERM_OPERATOR(<<, ShiftLeft)
+TAPER_TERM_OPERATOR(>>, ShiftRight)
 #undef TAPER_TERM_OPERATOR
 
 inline Term operator-(Term x) { return x.apply(Elementwise::Neg); }
 inline Term operator~(Term x) { return x.apply(Elementwise::Not); }
-inline Term operator&(Term x, Term y) { return x.apply(Elementwise::And, y); }
 inline Term operator|(Term x, Term y) { return x.apply(Elementwise::Or, y); }
 inline Term equal(Term x, Term y) { return x.apply(Elementwise::Eq, y); }
 inline Term equal(Term x, double y) { return equal(x, x.like(y)); }

@@ -2,6 +2,7 @@
 
 #include "mlir/IR/Matchers.h"
 
+#include <array>
 #include <cmath>
 
 using namespace mlir;
@@ -44,15 +45,17 @@ static Value divideIntegers(TosaBuilder &b, Value x, Value y) {
                           b.map("intdiv", {x, divisor})});
 }
 
-/// TOSA leaves counts outside [0, 31] undefined.
-static Value shift(TosaBuilder &b, Elementwise kind, Value x, Value y) {
-  Value count = b.map("bitwise_and", {y, b.like(y, 31)});
+/// TOSA leaves counts outside [0, width) undefined.
+static Value shift(TosaBuilder &b, Operation *op, Value x, Value y) {
+  Value most = b.like(y, getElement(x).getIntOrFloatBitWidth() - 1);
+  Value count = b.map("bitwise_and", {y, most});
   Value fits = b.map("equal", {count, y});
-  if (kind == ShiftRight)
+  bool isLeft = isa<core::ShiftLeftOp>(op);
+  if (!isLeft && !getElement(op->getResult(0)).isUnsignedInteger())
     return b.map("arithmetic_right_shift",
-                 {x, b.map("select", {fits, count, b.like(y, 31)})});
-  return b.map("select",
-               {fits, b.map("logical_left_shift", {x, count}), b.like(x, 0)});
+                 {x, b.map("select", {fits, count, most})});
+  StringRef name = isLeft ? "logical_left_shift" : "logical_right_shift";
+  return b.map("select", {fits, b.map(name, {x, count}), b.like(x, 0)});
 }
 
 /// TOSA's own takes no negative base, and leaves 0 to the power 0 undefined.
@@ -99,6 +102,17 @@ static Value divideFloats(TosaBuilder &b, Operation *op, Value x, Value y) {
                {b.map("logical_and", {isExact, differs}), whole, quotient});
 }
 
+/// MLIR folds a product with a constant zero to zero, even that of a NaN.
+static Value product(TosaBuilder &b, Operation *op, Value x, Value y) {
+  Value result = b.map("mul", {x, y});
+  for (auto [factor, other] :
+       llvm::zip_equal(op->getOperands(), std::array{y, x}))
+    if (matchPattern(factor, m_AnyZeroFloat()))
+      return b.map("select", {isLess(b, b.map("abs", other), INFINITY), result,
+                              b.like(x, NAN)});
+  return result;
+}
+
 static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
                          Value x, Value y) {
   bool isFloat = isa<FloatType>(getElement(x));
@@ -120,7 +134,7 @@ static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
   case Erf: return b.map("erf", x);
   case Add: return b.map("add", {x, y});
   case Sub: return b.map("sub", {x, y});
-  case Mul: return b.map("mul", {x, y});
+  case Mul: return product(b, op, x, y);
   case Div: return isFloat ? divideFloats(b, op, x, y) : divideIntegers(b, x, y);
   case Pow: return power(b, x, y);
   case Max: return b.map("maximum", {x, y});
@@ -128,7 +142,7 @@ static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
   case And: return b.map("bitwise_and", {x, y});
   case Or: return b.map("bitwise_or", {x, y});
   case Xor: return b.map("bitwise_xor", {x, y});
-  case ShiftLeft: case ShiftRight: return shift(b, kind, x, y);
+  case ShiftLeft: case ShiftRight: return shift(b, op, x, y);
   case Eq: return b.map("equal", {x, y});
   case Ne: return b.map("logical_not", b.map("equal", {x, y}));
   case Lt: return b.map("greater", {y, x});
@@ -139,7 +153,7 @@ static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
 }
 
 static Value lowerCast(TosaBuilder &b, Value x, Type to) {
-  Type from = getElement(x), held = getHeldType(to);
+  Type from = getElement(x), held = b.target.getHeld(to);
   if (from.isInteger(1) && isa<FloatType>(to)) {
     Ints ones(getShape(x).size(), 1);
     return b.map("select", {x, b.splat(1, held, ones), b.splat(0, held, ones)});
@@ -172,7 +186,8 @@ std::optional<View> lowerElementwise(TosaBuilder &b, Operation *op) {
   if (getElement(x).isInteger(1))
     return View{lowerBool(b, *kind, x, y), order};
   Value result = lowerNumber(b, op, *kind, b.widen(x), b.widen(y));
-  return View{b.wrap(b.castTo(result, getHeldType(element)), element), order};
+  return View{b.wrap(b.castTo(result, b.target.getHeld(element)), element),
+              order};
 }
 
 } // namespace taper::lowering

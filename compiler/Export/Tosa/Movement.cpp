@@ -28,23 +28,50 @@ static View lower(TosaBuilder &b, core::BroadcastOp op) {
 static View lower(TosaBuilder &b, core::ReshapeOp op) {
   ArrayRef<int64_t> from = getShape(op.getInput()), to = getShape(op);
   // Adding and dropping axes of size 1 keeps the layout.
+  auto isLong = [](int64_t size) { return size != 1; };
+  bool keepsAxes = llvm::equal(llvm::make_filter_range(from, isLong),
+                               llvm::make_filter_range(to, isLong));
+  // Of several dynamic sizes, one may grow at the cost of another.
+  bool isAmbiguous = llvm::count_if(to, isDynamic) > 1;
   Ints names(from.size(), -1);
   size_t next = 0;
+  if (!keepsAxes)
+    return {b.reshape(b.get(op.getInput()), to), getAxes(op)};
   for (auto [axis, size] : llvm::enumerate(from)) {
     if (size == 1)
       continue;
     while (to[next] == 1)
       ++next;
-    if (to[next] != size)
-      return {b.reshape(b.get(op.getInput()), to), getAxes(op)};
+    if (isAmbiguous && isDynamic(size) &&
+        getSizeKey(op.getInput(), axis) != getSizeKey(op, next))
+      return b.refuse("TOSA cannot reshape to more than one dynamic size", op);
     names[axis] = next++;
   }
   return relabel(b.views.at(op.getInput()), names);
 }
 
+static View lower(TosaBuilder &b, core::RefineOp op) {
+  if (op.getType() == op.getInput().getType())
+    return b.views.at(op.getInput());
+  return {b.reshape(b.get(op.getInput()), getShape(op)), getAxes(op)};
+}
+
+/// Whether an op keeps the size of each axis that is dynamic in its result.
+static bool keepsDynamicSizes(Operation *op) {
+  Value input = op->getOperand(0), result = op->getResult(0);
+  return llvm::all_of(getAxes(result), [&](int64_t axis) {
+    return !isDynamic(getShape(result)[axis]) ||
+           getSizeKey(input, axis) == getSizeKey(result, axis);
+  });
+}
+
 static View lower(TosaBuilder &b, core::IotaOp op) {
+  if (!op.getType().hasStaticShape())
+    return b.refuse("TOSA cannot count up to a dynamic size", op);
   auto values = llvm::to_vector(llvm::seq<int32_t>(getShape(op)[0]));
-  return {b.constant(b.getI32TensorAttr(values)), {0}};
+  return {b.castTo(b.constant(b.getI32TensorAttr(values)),
+                   b.target.getHeld(getElement(op))),
+          {0}};
 }
 
 /// Keeps the first element and every `step`th after it, as the first column of
@@ -52,23 +79,23 @@ static View lower(TosaBuilder &b, core::IotaOp op) {
 static Value thin(TosaBuilder &b, Value x, int64_t axis, int64_t step) {
   Ints sizes(getShape(x));
   int64_t count = llvm::divideCeilSigned(sizes[axis], step);
-  int64_t outer =
-      computeProduct(ArrayRef(sizes).take_front(axis + 1)) / sizes[axis];
-  int64_t inner = core::getTensorType(x).getNumElements() / outer / sizes[axis];
+  int64_t rows = multiply({multiply(ArrayRef(sizes).take_front(axis)), count});
+  int64_t inner = multiply(ArrayRef(sizes).drop_front(axis + 1));
   sizes[axis] = count * step;
   x = b.pad(x, Ints(sizes.size(), 0), sizes, b.splat(0, getElement(x)));
-  x = b.slice(b.reshape(x, {outer * count, step, inner}), {0, 0, 0},
-              {outer * count, 1, inner});
+  x = b.slice(b.reshape(x, {rows, step, inner}), {0, 0, 0}, {rows, 1, inner});
   sizes[axis] = count;
   return b.reshape(x, sizes);
 }
 
 static View lower(TosaBuilder &b, core::SliceOp op) {
+  if (!keepsDynamicSizes(op))
+    return b.refuse("TOSA cannot slice to a dynamic size", op);
   Ints order = b.getOrder(op.getInput());
   Ints sizes = applyPermutation(getShape(op), order), spans;
   Ints steps = applyPermutation(op.getSteps(), order);
   for (auto [size, step] : llvm::zip_equal(sizes, steps))
-    spans.push_back((size - 1) * step + 1);
+    spans.push_back(isDynamic(size) ? size : (size - 1) * step + 1);
   Value x = b.slice(b.get(op.getInput(), order),
                     applyPermutation(op.getStaticStarts(), order), spans);
   for (int64_t axis : getAxes(x))
@@ -87,6 +114,9 @@ static View lower(TosaBuilder &b, core::ReverseOp op) {
 }
 
 static View lower(TosaBuilder &b, core::PadOp op) {
+  for (auto [from, to] : llvm::zip_equal(getShape(op.getInput()), getShape(op)))
+    if (isDynamic(from) != isDynamic(to) || !keepsDynamicSizes(op))
+      return b.refuse("TOSA cannot pad an axis of dynamic size", op);
   Ints order = b.getOrder(op.getInput());
   Value x = b.get(op.getInput(), order), filler = b.get(op.getValue());
   Ints low = applyPermutation(op.getStaticLow(), order);
@@ -94,7 +124,10 @@ static View lower(TosaBuilder &b, core::PadOp op) {
   if (matchPattern(op.getValue(), m_Constant()))
     return {b.pad(x, low, sizes, filler), order};
   // Without the dynamic extension, TOSA pads only with a constant.
-  Value inside = b.pad(b.splat(1, b.getI1Type(), getShape(x)), low, sizes,
+  Ints inner(getShape(x)), outer(sizes);
+  llvm::replace(inner, ShapedType::kDynamic, int64_t(1));
+  llvm::replace(outer, ShapedType::kDynamic, int64_t(1));
+  Value inside = b.pad(b.splat(1, b.getI1Type(), inner), low, outer,
                        b.splat(0, b.getI1Type()));
   Value padded = b.pad(x, low, sizes, b.splat(0, getElement(x)));
   return {b.map("select",
@@ -112,8 +145,12 @@ static Value concat(TosaBuilder &b, ArrayRef<Value> parts, int64_t axis) {
                    concat(b, parts.drop_front(half), axis)},
                   axis);
   Ints sizes(getShape(parts[0]));
-  for (Value part : parts.drop_front())
-    sizes[axis] += getShape(part)[axis];
+  for (Value part : parts.drop_front()) {
+    int64_t size = getShape(part)[axis];
+    sizes[axis] = isDynamic(size) || isDynamic(sizes[axis])
+                      ? ShapedType::kDynamic
+                      : sizes[axis] + size;
+  }
   return b.op("concat", sizes, getElement(parts[0]), parts,
               b.getNamedAttr("axis", b.getI32IntegerAttr(axis)));
 }
@@ -123,8 +160,8 @@ static View lower(TosaBuilder &b, core::ConcatOp op) {
   SmallVector<Value> parts;
   for (Value input : op.getInputs())
     parts.push_back(b.get(input, order));
-  return {concat(b, parts, invertPermutationVector(order)[op.getAxis()]),
-          order};
+  Value joined = concat(b, parts, invertPermutationVector(order)[op.getAxis()]);
+  return {b.reshape(joined, applyPermutation(getShape(op), order)), order};
 }
 
 /// TOSA gathers the rows of a matrix, so the indexed axes become one.
@@ -134,13 +171,14 @@ static View lower(TosaBuilder &b, core::GatherOp op) {
   int64_t rows = 1;
   for (auto [axis, tensor] : llvm::zip_equal(op.getAxes(), op.getIndices())) {
     Value index = b.get(tensor);
-    index = b.map("maximum", {index, b.like(index, 0)});
-    index = b.map("minimum", {index, b.like(index, from[axis] - 1)});
-    if (row)
-      index =
-          b.map("add", {b.map("mul", {row, b.like(row, from[axis])}), index});
-    row = index;
-    rows *= from[axis];
+    Value size = b.reshape(b.getSize(op.getInput(), axis),
+                           Ints(getShape(index).size(), 1));
+    Value last = isDynamic(from[axis]) ? b.map("sub", {size, b.like(size, 1)})
+                                       : b.like(size, from[axis] - 1);
+    index =
+        b.map("minimum", {b.map("maximum", {index, b.like(index, 0)}), last});
+    row = row ? b.map("add", {b.map("mul", {row, size}), index}) : index;
+    rows = multiply({rows, from[axis]});
   }
 
   int64_t position = op.getPosition(), indexRank = getShape(row).size();
@@ -158,8 +196,8 @@ static View lower(TosaBuilder &b, core::GatherOp op) {
   Type element = getElement(table);
   if (element.isInteger(1))
     table = b.castTo(table, b.getI8Type());
-  int64_t count = core::getTensorType(row).getNumElements();
-  int64_t width = op.getType().getNumElements() / count;
+  int64_t count = multiply(getShape(row));
+  int64_t width = multiply(getShape(table).drop_front(op.getAxes().size()));
   Value result =
       b.op("gather", {1, count, width}, getElement(table),
            {b.reshape(table, {1, rows, width}), b.reshape(row, {1, count})});
@@ -168,13 +206,37 @@ static View lower(TosaBuilder &b, core::GatherOp op) {
           axes};
 }
 
+/// Only one with `kDistinctAttr` is left.
+static View lower(TosaBuilder &b, core::ScatterOp op) {
+  auto addBatch = [&](Value tensor) {
+    Value x = b.get(tensor);
+    Ints sizes = {1};
+    llvm::append_range(sizes, getShape(x));
+    return b.reshape(
+        getElement(x).isInteger(1) ? b.castTo(x, b.getI8Type()) : x, sizes);
+  };
+  Value table = addBatch(op.getInput());
+  Value result =
+      b.op("scatter", getShape(table), getElement(table),
+           {table, addBatch(op.getIndices()[0]), addBatch(op.getUpdates())});
+  return {b.castTo(b.reshape(result, getShape(op)),
+                   b.target.getHeld(getElement(op))),
+          getAxes(op)};
+}
+
+static View lower(TosaBuilder &b, core::DimOp op) {
+  return {b.getSize(op.getInput(), op.getAxis()), {}};
+}
+
 std::optional<View> lowerMovement(TosaBuilder &b, Operation *op) {
   return TypeSwitch<Operation *, std::optional<View>>(op)
       .Case<core::TransposeOp, core::BroadcastOp, core::ReshapeOp, core::IotaOp,
             core::SliceOp, core::ReverseOp, core::PadOp, core::ConcatOp,
-            core::GatherOp>([&](auto typed) { return lower(b, typed); })
-      .Case<core::RefineOp, core::FromScalarOp>(
-          [&](auto typed) { return b.views.at(typed.getInput()); })
+            core::GatherOp, core::ScatterOp, core::RefineOp, core::DimOp>(
+          [&](auto typed) { return lower(b, typed); })
+      .Case(
+          [&](core::FromScalarOp from) { return b.views.at(from.getInput()); })
+      .Case([&](core::ToScalarOp to) { return View{b.get(to.getInput()), {}}; })
       .Default([](Operation *) { return std::nullopt; });
 }
 

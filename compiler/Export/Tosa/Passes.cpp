@@ -1,6 +1,5 @@
 #include "compiler/Export/Tosa/Passes.h"
 
-#include "compiler/Core/Calls.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/Tosa/Prepare.h"
@@ -9,9 +8,10 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tosa/IR/TargetEnv.h"
 #include "mlir/Dialect/Tosa/Transforms/Passes.h"
-#include "mlir/IR/Matchers.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/CSE.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -22,113 +22,35 @@ static constexpr StringLiteral kTargetAttr = tosa::TargetEnvAttr::name;
 
 //===-- Conversion --------------------------------------------------------===//
 
-/// A scalar becomes a 0-d tensor.
-static RankedTensorType getBoundaryType(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return RankedTensorType::get(tensor ? tensor.getShape() : ArrayRef<int64_t>(),
-                               getStoredType(getElementTypeOrSelf(type)));
-}
-
-static void bind(TosaBuilder &b, Value source, Value stored) {
-  b.views[source] = {b.load(stored, getElementTypeOrSelf(source)),
-                     getAxes(stored)};
-}
-
-static SmallVector<Value> getStored(TosaBuilder &b, ValueRange sources) {
-  SmallVector<Value> values;
-  for (Value source : sources)
-    values.push_back(b.castTo(isa<RankedTensorType>(source.getType())
-                                  ? b.get(source)
-                                  : b.views.at(source).value,
-                              getStoredType(getElementTypeOrSelf(source))));
-  return values;
-}
-
-static void lowerConstant(TosaBuilder &b, Value result, Attribute value) {
-  auto tensor = dyn_cast<ElementsAttr>(value);
-  if (!tensor || isa<SplatElementsAttr>(value))
-    tensor = DenseElementsAttr::get(
-        RankedTensorType::get({}, getElementTypeOrSelf(result)),
-        tensor ? tensor.getSplatValue<Attribute>() : value);
-  // A literal needs no cast, which would keep it from being a pad's constant.
-  Type element = tensor.getElementType();
-  if (auto literal = dyn_cast<DenseIntElementsAttr>(tensor);
-      literal && (element.isInteger(8) || element.isInteger(16))) {
-    Value held =
-        b.constant(literal.mapValues(b.getI32Type(), [&](const APInt &bits) {
-          return element.isUnsignedInteger() ? bits.zext(32) : bits.sext(32);
-        }));
-    b.views[result] = {held, getAxes(held)};
-    return;
-  }
-  bind(b, result, b.constant(convertConstant(tensor)));
-}
-
-static void lowerCall(TosaBuilder &b, func::CallOp call) {
-  std::optional<core::OperatorCall> kept =
-      core::getOperatorCall(call, b.getBlock()->getParentOp());
-  StringRef name = kept ? kept->name.getValue() : call.getCallee();
-  std::string attributes;
-  if (kept)
-    llvm::raw_string_ostream(attributes) << kept->arguments;
-  SmallVector<Type> types;
-  for (Type type : call.getResultTypes())
-    types.push_back(getBoundaryType(type));
-  auto custom = tosa::CustomOp::create(b, types, name, "torch", attributes,
-                                       getStored(b, call.getOperands()));
-  for (auto [source, stored] :
-       llvm::zip_equal(call.getResults(), custom.getResults()))
-    bind(b, source, stored);
-}
-
-static void lowerOp(TosaBuilder &b, Operation *op) {
-  b.setLoc(op->getLoc());
-  if (Attribute value; matchPattern(op, m_Constant(&value)))
-    return lowerConstant(b, op->getResult(0), value);
-  if (auto call = dyn_cast<func::CallOp>(op))
-    return lowerCall(b, call);
-  if (isa<func::ReturnOp>(op)) {
-    func::ReturnOp::create(b, getStored(b, op->getOperands()));
-    return;
-  }
-  using Family = std::optional<View> (*)(TosaBuilder &, Operation *);
-  for (Family lower : {Family(lowerElementwise), Family(lowerMovement),
-                       Family(lowerReduction)})
-    if (std::optional<View> view = lower(b, op)) {
-      b.views[op->getResult(0)] = *view;
-      return;
-    }
-  llvm_unreachable("a core op has no lowering");
-}
-
 /// What an argument or a result needs to say of the type that it had.
-static std::optional<NamedAttribute> describeSource(Type type) {
-  if (isNarrowed(type) || !isa<RankedTensorType>(type))
+static std::optional<NamedAttribute> describeSource(Type type,
+                                                    const Target &target) {
+  if (target.narrows(type) || !isa<RankedTensorType>(type))
     return NamedAttribute(kSourceTypeAttr, TypeAttr::get(type));
   if (getElementTypeOrSelf(type).isUnsignedInteger())
     return NamedAttribute(kUnsignedAttr, UnitAttr::get(type.getContext()));
   return std::nullopt;
 }
 
-static void lowerSignature(func::FuncOp function) {
+static void lowerSignature(func::FuncOp function, const Target &target) {
   SmallVector<Type> inputs, results;
   SmallVector<std::string> narrowed;
   auto note = [&](Type type, const std::string &name) {
-    if (isNarrowed(type))
+    if (target.narrows(type))
       narrowed.push_back(name + (getElementTypeOrSelf(type).isF64()
                                      ? " from f64 to f32"
                                      : " from i64 to i32"));
   };
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
-    inputs.push_back(getBoundaryType(type));
+    inputs.push_back(target.getBoundary(type));
     note(type, "argument " + getArgumentName(function.getArgument(index)));
-    if (std::optional<NamedAttribute> source = describeSource(type))
+    if (std::optional<NamedAttribute> source = describeSource(type, target))
       function.setArgAttr(index, source->getName(), source->getValue());
   }
   for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
-    results.push_back(getBoundaryType(type));
+    results.push_back(target.getBoundary(type));
     note(type, "result " + std::to_string(index));
-    if (std::optional<NamedAttribute> source = describeSource(type))
+    if (std::optional<NamedAttribute> source = describeSource(type, target))
       function.setResultAttr(index, source->getName(), source->getValue());
   }
   function.setType(FunctionType::get(function.getContext(), inputs, results));
@@ -137,21 +59,26 @@ static void lowerSignature(func::FuncOp function) {
         << "the TOSA export narrows " << llvm::join(narrowed, ", ");
 }
 
-static void lowerFunction(func::FuncOp function) {
-  Region core;
-  core.takeBody(function.getBody());
-  TosaBuilder b(function.getLoc(), function.getContext());
-  Block *body = b.createBlock(&function.getBody());
-  for (BlockArgument argument : core.getArguments())
-    bind(b, argument,
-         body->addArgument(getBoundaryType(argument.getType()),
-                           argument.getLoc()));
-  for (Operation &op : core.front())
-    lowerOp(b, &op);
-  lowerSignature(function);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+/// Gives a line for each op whose dynamic sizes turn out to be too much.
+static std::vector<std::string> lowerFunction(func::FuncOp function,
+                                              const Target &target) {
+  FunctionState state{target, findSizeOps(function.front()), {}};
+  OwningOpRef<func::FuncOp> core = function.cloneWithoutRegions();
+  core->getBody().takeBody(function.getBody());
+  TosaBuilder b(function.getLoc(), state);
+  b.createBlock(&function.getBody());
+  lowerBody(b, core->front());
+  if (!state.refusals.empty())
+    return state.refusals;
+  lowerSignature(function, target);
+  // Merging equal ops would let a region reach outside, which TOSA forbids.
+  if (llvm::all_of(function.front(),
+                   [](Operation &op) { return op.getNumRegions() == 0; })) {
+    IRRewriter rewriter(b);
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, function);
+  }
+  return {};
 }
 
 //===-- Target ------------------------------------------------------------===//
@@ -296,20 +223,29 @@ struct ConvertCoreToTosa final
                                      {extensions.begin(), extensions.end()},
                                      level})))
       return failure();
+    Target target{.narrowF64 = narrowF64,
+                  .hasInt64 = llvm::is_contained(extensions, "int64"),
+                  .hasControlFlow =
+                      llvm::is_contained(extensions, "controlflow"),
+                  .hasDynamicSizes = level == "none" || version != "1.0"};
     auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
     std::vector<std::string> lines;
     for (func::FuncOp function : functions) {
-      if (function.getBody().hasOneBlock())
-        llvm::append_range(lines, prepareForTosa(function.front(), narrowF64));
-      else if (!function.isExternal())
+      if (function.getBody().hasOneBlock()) {
+        prepareForTosa(function.front(), target);
+        llvm::append_range(lines, findObstacles(function.front(), target));
+      } else if (!function.isExternal()) {
         lines.push_back(core::Origin::of(function.getLoc())
                             .describe("TOSA has no branches"));
+      }
     }
     if (failed(report(module, "unsupported in TOSA", lines)))
       return failure();
     for (func::FuncOp function : functions)
       if (!function.isExternal())
-        lowerFunction(function);
+        llvm::append_range(lines, lowerFunction(function, target));
+    if (failed(report(module, "unsupported in TOSA", lines)))
+      return failure();
     for (func::FuncOp function : functions)
       if (function.isExternal())
         function.erase();

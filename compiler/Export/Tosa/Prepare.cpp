@@ -2,15 +2,12 @@
 
 #include "compiler/Core/Evaluate.h"
 #include "compiler/Core/Expansions/Expansions.h"
-#include "compiler/Core/Origin.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
-
-#include <set>
 
 using namespace mlir;
 
@@ -18,11 +15,50 @@ namespace taper::lowering {
 
 using core::Combiner;
 
+//===-- Types -------------------------------------------------------------===//
+
+Type Target::getStored(Type element) const {
+  MLIRContext *context = element.getContext();
+  unsigned widest = hasInt64 ? 64 : 32;
+  if (element.isIndex())
+    return IntegerType::get(context, widest);
+  if (auto integer = dyn_cast<IntegerType>(element))
+    return IntegerType::get(context, std::min(integer.getWidth(), widest));
+  return element.isF64() ? Float32Type::get(context) : element;
+}
+
+Type Target::getHeld(Type element) const {
+  if (element.isInteger(8) || element.isInteger(16))
+    return IntegerType::get(element.getContext(), 32);
+  return getStored(element);
+}
+
+RankedTensorType Target::getBoundary(Type type) const {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return RankedTensorType::get(tensor ? tensor.getShape() : ArrayRef<int64_t>(),
+                               getStored(getElementTypeOrSelf(type)));
+}
+
+bool Target::narrows(Type type) const {
+  Type element = getElementTypeOrSelf(type);
+  return element.isF64() ||
+         (!hasInt64 && (element.isIndex() || element.isInteger(64)));
+}
+
 //===-- Constants ---------------------------------------------------------===//
 
-bool isNarrowed(Type type) {
-  Type element = getElementTypeOrSelf(type);
-  return element.isIndex() || element.isInteger(64) || element.isF64();
+ElementsAttr getConstant(Operation *op) {
+  TypedAttr value;
+  if (!op->hasTrait<OpTrait::ConstantLike>() ||
+      !matchPattern(op, m_Constant(&value)))
+    return {};
+  Type type = value.getType();
+  if (auto index = dyn_cast<IntegerAttr>(value); index && type.isIndex())
+    value = Builder(op).getI64IntegerAttr(index.getInt());
+  if (isa<IntegerAttr, FloatAttr>(value))
+    return DenseElementsAttr::get(RankedTensorType::get({}, value.getType()),
+                                  Attribute(value));
+  return dyn_cast<ElementsAttr>(value);
 }
 
 static DenseElementsAttr toAttribute(const core::Array &array) {
@@ -34,11 +70,11 @@ static DenseElementsAttr toAttribute(const core::Array &array) {
 }
 
 /// The extremes stand for "no limit", so they stay extremes.
-static bool narrow(core::Array &array) {
-  Type to = getStoredType(array.element);
+static bool narrow(core::Array &array, Type to) {
   for (core::Element &element : array.data) {
     int64_t value = element.integer();
-    if (array.element.isInteger(64) && !llvm::isInt<32>(value)) {
+    if (array.element.isInteger(64) && to.isInteger(32) &&
+        !llvm::isInt<32>(value)) {
       if (value != INT64_MIN && value != INT64_MAX)
         return false;
       element = core::Element::ofInteger(value < 0 ? INT32_MIN : INT32_MAX, to);
@@ -50,17 +86,16 @@ static bool narrow(core::Array &array) {
   return true;
 }
 
-ElementsAttr convertConstant(ElementsAttr value) {
-  Type element = getStoredType(value.getElementType());
+ElementsAttr Target::convert(ElementsAttr value) const {
+  Type element = getStored(value.getElementType());
   if (element == value.getElementType())
     return value;
   ShapedType type = value.getShapedType().clone(element);
   auto weight = dyn_cast<DenseResourceElementsAttr>(value);
-  if (weight &&
-      (!isNarrowed(value.getType()) || !weight.getRawHandle().getBlob()))
+  if (weight && (!narrows(value.getType()) || !weight.getRawHandle().getBlob()))
     return DenseResourceElementsAttr::get(type, weight.getRawHandle());
   std::optional<core::Array> array = core::Array::of(value);
-  if (!array || !narrow(*array))
+  if (!array || !narrow(*array, element))
     return {};
   if (!weight)
     return toAttribute(*array);
@@ -95,15 +130,16 @@ static void evaluateF64(Block &body) {
     return llvm::any_of(op->getOperandTypes(), holdsF64) &&
            !holdsF64(op->getResult(0).getType());
   };
-  for (Operation &op : body) {
+  body.walk([&](Operation *op) {
     auto constant = dyn_cast<core::ConstantOp>(op);
     if (constant ? isa<DenseElementsAttr>(constant.getValue())
-                 : isStaticCore(&op) && core::canEvaluate(&op) &&
-                       llvm::all_of(op.getOperands(), [&](Value operand) {
+                 : isStaticCore(op) && core::canEvaluate(op) &&
+                       isa<TensorType>(op->getResult(0).getType()) &&
+                       llvm::all_of(op->getOperands(), [&](Value operand) {
                          return literal.contains(operand.getDefiningOp());
                        }))
-      literal.insert(&op);
-  }
+      literal.insert(op);
+  });
   for (Operation *op : llvm::reverse(literal))
     if (isExit(op) || needed.contains(op)) {
       needed.insert(op);
@@ -144,39 +180,87 @@ static bool hasPool(core::WindowReduceOp op) {
   return true;
 }
 
-/// Null for an op that is lowered as it is.
-static Value expand(Operation *op) {
-  auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
-  if (!type || type.getNumElements() == 0)
-    return {};
-  if (Value result = core::expandEmptyOperands(op))
-    return result;
-  if (Value result = core::expandToPlane(op))
-    return result;
-  bool isFloat = isa<FloatType>(type.getElementType());
-  if (auto convolution = dyn_cast<core::ConvolutionOp>(op);
-      convolution && isFloat) {
-    bool isDepthwise =
-        type.getRank() == 4 && getShape(convolution.getFilter())[1] == 1;
-    return isDepthwise ? Value() : core::expandGroups(op);
+bool hasCounterpart(Operation *op) {
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  bool isFloat = element.isFloat();
+  if (auto convolution = dyn_cast<core::ConvolutionOp>(op)) {
+    ArrayRef<int64_t> filter = getShape(convolution.getFilter());
+    bool isDepthwise = filter.size() == 4 && filter[1] == 1;
+    return isFloat && filter.size() > 3 &&
+           (isDepthwise || convolution.getGroups() == 1);
   }
-  if (auto reduce = dyn_cast<core::ReduceOp>(op);
-      reduce && (isFloat || reduce.getCombiner() != Combiner::Product))
-    return {};
-  if (auto window = dyn_cast<core::WindowReduceOp>(op);
-      window && isFloat && hasPool(window))
-    return {};
-  if (isa<core::MatmulOp>(op) && isFloat)
-    return {};
-  if (Value result = core::expandStructure(op))
-    return result;
-  return core::expandFunction(op);
+  if (auto reduce = dyn_cast<core::ReduceOp>(op))
+    return isFloat || reduce.getCombiner() != Combiner::Product;
+  if (auto window = dyn_cast<core::WindowReduceOp>(op))
+    return isFloat && hasPool(window);
+  if (auto pad = dyn_cast<core::PadOp>(op))
+    return pad.getMode() == core::PadMode::Constant;
+  if (isa<core::MatmulOp>(op))
+    return isFloat;
+  return op->hasAttr(core::kDistinctAttr) ||
+         !isa<core::ScatterOp, core::ScanOp, core::ArgsortOp>(op);
 }
 
-static void expandAll(Block &body) {
+/// Whether the only dynamic size is that of a first axis which `op` repeats.
+static bool isBatched(Operation *op) {
+  Value x = op->getOperand(0), result = op->getResult(0);
+  auto isBatch = [](Value value) {
+    auto tensor = dyn_cast<RankedTensorType>(value.getType());
+    return tensor && tensor.getNumDynamicDims() == 1 && tensor.isDynamicDim(0);
+  };
+  if (!isBatch(x) || !isBatch(result))
+    return false;
+  if (auto scan = dyn_cast<core::ScanOp>(op))
+    return scan.getAxis() != 0;
+  if (isa<core::PadOp>(op))
+    return getSizeKey(x, 0) == getSizeKey(result, 0);
+  if (auto convolution = dyn_cast<core::ConvolutionOp>(op))
+    return isStatic(convolution.getFilter().getType());
+  if (auto matmul = dyn_cast<core::MatmulOp>(op))
+    return isStatic(matmul.getRhs().getType()) || isBatch(matmul.getRhs());
+  return isa<core::WindowReduceOp, core::ReduceOp>(op);
+}
+
+/// Null for an op that is lowered as it is, or not at all.
+static Value expand(Operation *op, const Target &target) {
+  if (!isa_and_present<core::CoreDialect>(op->getDialect()))
+    return core::expandScalar(op);
+  if (op->getNumResults() != 1 || op->getNumOperands() == 0)
+    return {};
+  if (auto dim = dyn_cast<core::DimOp>(op)) {
+    int64_t size = getShape(dim.getInput())[dim.getAxis()];
+    OpBuilder builder(op);
+    return isDynamic(size)
+               ? Value()
+               : arith::ConstantIndexOp::create(builder, op->getLoc(), size);
+  }
+  auto type = dyn_cast<RankedTensorType>(op->getResult(0).getType());
+  if (!type || llvm::is_contained(type.getShape(), 0))
+    return {};
+  if (Value result = isStaticCore(op) ? core::expandEmptyOperands(op) : Value())
+    return result;
+  if (Value result = target.hasInt64 ? core::expandWideCast(op) : Value())
+    return result;
+  for (auto expansion :
+       {core::expandOffsets, core::expandIntegers, core::expandFunction})
+    if (Value result = expansion(op))
+      return result;
+  if (hasCounterpart(op) || !(isStaticCore(op) || isBatched(op)))
+    return {};
+  if (Value result = core::expandToPlane(op))
+    return result;
+  if (isa<core::ConvolutionOp>(op) && type.getElementType().isFloat())
+    return core::expandGroups(op);
+  return core::expandStructure(op);
+}
+
+static void expandAll(Block &body, const Target &target) {
   for (Operation *op = &body.front(); op;) {
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        expandAll(block, target);
     Operation *before = op->getPrevNode();
-    Value result = isStaticCore(op) ? expand(op) : Value();
+    Value result = expand(op, target);
     if (!result) {
       op = op->getNextNode();
       continue;
@@ -187,122 +271,36 @@ static void expandAll(Block &body) {
   }
 }
 
-static void eraseDeadOps(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+void eraseDeadOps(Block &body) {
+  body.getParentOp()->walk<WalkOrder::PostOrder, ReverseIterator>(
+      [](Operation *op) {
+        if (isOpTriviallyDead(op))
+          op->erase();
+      });
 }
 
 /// TOSA cannot fail. A check that always does stays, to be reported.
 static void eraseChecks(Block &body) {
-  for (Operation &op : llvm::make_early_inc_range(body)) {
+  body.walk([&](Operation *op) {
     if (auto guard = dyn_cast<core::GuardOp>(op))
       guard.replaceAllUsesWith(guard.getInput());
     if (auto check = dyn_cast<core::AssertOp>(op);
-        check && !matchPattern(check.getCondition(), m_Zero()))
+        check && (op->getBlock() != &body ||
+                  !matchPattern(check.getCondition(), m_Zero())))
       check.erase();
-  }
+  });
 }
 
-//===-- Obstacles ---------------------------------------------------------===//
-
-std::string getArgumentName(BlockArgument argument) {
-  auto function = cast<func::FuncOp>(argument.getOwner()->getParentOp());
-  unsigned index = argument.getArgNumber();
-  auto name = function.getArgAttrOfType<StringAttr>(index, core::kNameAttr);
-  return name ? "'" + name.str() + "'" : std::to_string(index);
-}
-
-static std::string findObstacle(Type type, bool narrowF64) {
-  Type element = getElementTypeOrSelf(type);
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (tensor ? !core::isTensorOf(type, core::AnyKind)
-             : !type.isIntOrIndexOrFloat())
-    return "its type is not one of core's";
-  if (tensor)
-    for (auto [axis, size] : llvm::enumerate(tensor.getShape())) {
-      if (ShapedType::isDynamic(size))
-        return "axis " + std::to_string(axis) +
-               " has a dynamic size, and the export needs static sizes";
-      if (size == 0)
-        return "TOSA has no tensors without elements";
-    }
-  if (element.isF64() && !narrowF64)
-    return "TOSA has no f64; the option narrow_f64 computes it in f32";
-  if (element.isUnsignedInteger(32) || element.isUnsignedInteger(64))
-    return "TOSA has no unsigned integers of 32 or 64 bits";
-  return {};
-}
-
-static std::string findObstacle(Operation &op, bool narrowF64) {
-  if (auto check = dyn_cast<core::AssertOp>(op))
-    return "a check always fails: " + check.getMessage().str();
-  for (Type type : op.getResultTypes())
-    if (std::string found = findObstacle(type, narrowF64); !found.empty())
-      return found;
-  if (auto constant = dyn_cast<core::ConstantOp>(op))
-    return convertConstant(constant.getValue())
-               ? ""
-               : "a constant does not fit in TOSA's 32-bit integers";
-  if (IntegerAttr integer; matchPattern(&op, m_Constant(&integer)))
-    return integer.getValue().isSignedIntN(32)
-               ? ""
-               : "a constant does not fit in TOSA's 32-bit integers";
-  if (FloatAttr real; matchPattern(&op, m_Constant(&real)))
-    return {};
-  if (auto call = dyn_cast<func::CallOp>(op)) {
-    auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
-        call, call.getCalleeAttr());
-    return callee.isExternal() ? "" : "TOSA has no calls; inline the function";
-  }
-  if (isa<core::RemOp>(op))
-    return "TOSA has no remainder of floats";
-  if (isa<func::ReturnOp>(op))
-    return {};
-  if (!isa_and_present<core::CoreDialect>(op.getDialect()) ||
-      isa<core::DimOp>(op))
-    return "TOSA has no counterpart of " + op.getName().getStringRef().str();
-  if (isa<core::SliceOp, core::PadOp>(op) &&
-      llvm::any_of(op.getOperandTypes(), llvm::IsaPred<IndexType>))
-    return "TOSA needs offsets that are known when exporting";
-  return {};
-}
-
-/// Names only where each obstacle arises, and not all that it flows into.
-static std::vector<std::string> findObstacles(Block &body, bool narrowF64) {
-  SetVector<std::string, std::vector<std::string>, std::set<std::string>> lines;
-  auto isBlocked = [&](Type type) {
-    return !findObstacle(type, narrowF64).empty();
-  };
-  for (BlockArgument argument : body.getArguments())
-    if (isBlocked(argument.getType()))
-      lines.insert("argument " + getArgumentName(argument) + ": " +
-                   findObstacle(argument.getType(), narrowF64));
-  bool isDynamic = !llvm::all_of(body.getArgumentTypes(), isStatic);
-  for (Operation &op : body) {
-    if (llvm::any_of(op.getOperandTypes(), isBlocked))
-      continue;
-    // Sizes computed from a dynamic one are no news.
-    auto isSized = [](Type type) {
-      return !isa<RankedTensorType>(type) || !isStatic(type);
-    };
-    if (isDynamic && llvm::any_of(op.getResultTypes(), isSized))
-      continue;
-    if (std::string found = findObstacle(op, narrowF64); !found.empty())
-      lines.insert(core::Origin::of(op.getLoc()).describe(found));
-  }
-  return lines.takeVector();
-}
-
-std::vector<std::string> prepareForTosa(Block &body, bool narrowF64) {
+void prepareForTosa(Block &body, const Target &target) {
   core::inlineComposites(body.getParentOp());
   eraseChecks(body);
   eraseDeadOps(body);
+  if (!target.hasControlFlow)
+    core::flattenControlFlow(body.getParentOp());
   evaluateF64(body);
   eraseDeadOps(body);
-  expandAll(body);
+  expandAll(body, target);
   eraseDeadOps(body);
-  return findObstacles(body, narrowF64);
 }
 
 } // namespace taper::lowering

@@ -9,18 +9,45 @@
 
 namespace taper::lowering {
 
-/// Removes checks, evaluates what is f64 only on the way to a constant, and
-/// expands the ops that TOSA lacks. Gives a line for each thing that is left
-/// and cannot be lowered.
-std::vector<std::string> prepareForTosa(mlir::Block &body, bool narrowF64);
+/// What the options allow, as far as the lowering depends on it.
+struct Target {
+  bool narrowF64;
+  bool hasInt64;
+  bool hasControlFlow;
+  bool hasDynamicSizes;
 
-/// Whether a core type loses bits in TOSA.
-bool isNarrowed(mlir::Type type);
+  /// The TOSA type for a core element in a signature or a constant.
+  mlir::Type getStored(mlir::Type element) const;
+  /// The TOSA type in which a core element is computed: few ops take an integer
+  /// of less than 32 bits.
+  mlir::Type getHeld(mlir::Type element) const;
+  /// The stored type of a core value. A scalar becomes a 0-d tensor.
+  mlir::RankedTensorType getBoundary(mlir::Type type) const;
+  /// Whether a core type loses bits.
+  bool narrows(mlir::Type type) const;
+  /// A constant in its stored type. Null if an integer does not fit.
+  mlir::ElementsAttr convert(mlir::ElementsAttr value) const;
+};
+
+/// Removes checks, evaluates what is f64 only on the way to a constant, and
+/// expands the ops that TOSA lacks.
+void prepareForTosa(mlir::Block &body, const Target &target);
+
+/// Whether a core op is lowered as it is, and needs no expansion.
+bool hasCounterpart(mlir::Operation *op);
+
+void eraseDeadOps(mlir::Block &body);
+
+/// The ops that only compute `sizes` operands, for which TOSA has no use.
+llvm::DenseSet<mlir::Operation *> findSizeOps(mlir::Block &body);
+
+/// A line for each thing in a prepared body that cannot be lowered.
+std::vector<std::string> findObstacles(mlir::Block &body, const Target &target);
 
 /// How messages name a function's argument.
 std::string getArgumentName(mlir::BlockArgument argument);
 
-/// A constant in its stored type. Null if an integer does not fit.
-mlir::ElementsAttr convertConstant(mlir::ElementsAttr value);
+/// The value of a constant op, with a scalar as a 0-d tensor, or null.
+mlir::ElementsAttr getConstant(mlir::Operation *op);
 
 } // namespace taper::lowering

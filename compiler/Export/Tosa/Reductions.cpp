@@ -21,6 +21,24 @@ static StringRef getReduction(Combiner combiner, bool isBool) {
   llvm_unreachable("unknown combiner");
 }
 
+/// Adds up runs of a long axis, since one running total would drop small terms.
+static Value shortenSum(TosaBuilder &b, Value x, int64_t axis) {
+  constexpr int64_t kLongest = 4096, kRun = 512;
+  Ints sizes(getShape(x));
+  int64_t outer = multiply(ArrayRef(sizes).take_front(axis));
+  int64_t inner = multiply(ArrayRef(sizes).drop_front(axis + 1));
+  int64_t size = sizes[axis];
+  if (size <= kLongest || (isDynamic(outer) && isDynamic(inner)))
+    return x;
+  int64_t runs = sizes[axis] = llvm::divideCeilSigned(size, kRun);
+  x = b.pad(b.reshape(x, {outer, size, inner}), {0, 0, 0},
+            {outer, runs * kRun, inner}, b.splat(0, getElement(x)));
+  x = b.op("reduce_sum", {outer, runs, 1, inner}, getElement(x),
+           b.reshape(x, {outer, runs, kRun, inner}),
+           b.getNamedAttr("axis", b.getI32IntegerAttr(2)));
+  return shortenSum(b, b.reshape(x, sizes), axis);
+}
+
 static View lower(TosaBuilder &b, core::ReduceOp op) {
   Ints axes = b.getOrder(op.getInput());
   Value x = b.widen(b.get(op.getInput(), axes));
@@ -32,7 +50,9 @@ static View lower(TosaBuilder &b, core::ReduceOp op) {
       continue;
     }
     axis = -1;
-    if (std::exchange(sizes[place], 1) > 1)
+    if (op.getCombiner() == Combiner::Sum && getElement(x).isFloat())
+      x = shortenSum(b, x, place);
+    if (std::exchange(sizes[place], 1) != 1)
       x = b.op(getReduction(op.getCombiner(), getElement(x).isInteger(1)),
                sizes, getElement(x), x,
                b.getNamedAttr("axis", b.getI32IntegerAttr(place)));
@@ -43,14 +63,14 @@ static View lower(TosaBuilder &b, core::ReduceOp op) {
 static View lower(TosaBuilder &b, core::MatmulOp op) {
   Value lhs = b.get(op.getLhs());
   int64_t depth = getShape(lhs).back(), columns = getShape(op).back();
-  int64_t rows = op.getType().getNumElements() / columns, batch = 1;
+  int64_t rows = multiply(getShape(op).drop_back()), batch = 1;
   // One matrix for the whole batch need not be repeated.
   Value rhs = b.getCompact(op.getRhs(), getAxes(op));
   if (getShape(rhs).take_back(2) != ArrayRef<int64_t>{depth, columns} ||
-      core::getTensorType(rhs).getNumElements() != depth * columns) {
+      multiply(getShape(rhs).drop_back(2)) != 1) {
     rhs = b.get(op.getRhs());
-    batch = rows / getShape(op).drop_back().back();
-    rows /= batch;
+    batch = multiply(getShape(op).drop_back(2));
+    rows = getShape(op).drop_back().back();
   }
   Value zero = b.splat(0, getElement(lhs));
   Value product = b.op("matmul", {batch, rows, columns}, b.getF32Type(),
@@ -72,6 +92,10 @@ static Ints fitWindows(TosaBuilder &b, Op op, ArrayRef<int64_t> window,
                        Value &x) {
   Ints sizes(getShape(x)), padding;
   for (auto [i, low] : llvm::enumerate(op.getLow())) {
+    if (isDynamic(sizes[i + 1])) {
+      padding.append({low, op.getHigh()[i]});
+      continue;
+    }
     int64_t end = (getShape(op)[i + 2] - 1) * op.getStrides()[i] +
                   (window[i] - 1) * op.getDilations()[i] + 1;
     if (end <= low) {
@@ -146,7 +170,7 @@ std::optional<View> lowerReduction(TosaBuilder &b, Operation *op) {
       .Case<core::ReduceOp, core::MatmulOp, core::ConvolutionOp,
             core::WindowReduceOp>([&](auto typed) {
         View view = lower(b, typed);
-        view.value = b.castTo(view.value, getHeldType(getElement(typed)));
+        view.value = b.castTo(view.value, b.target.getHeld(getElement(typed)));
         return view;
       })
       .Default([](Operation *) { return std::nullopt; });

@@ -3,26 +3,10 @@
 #include "compiler/Core/Element.h"
 
 #include "mlir/AsmParser/AsmParser.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
 namespace taper::lowering {
-
-Type getStoredType(Type element) {
-  MLIRContext *context = element.getContext();
-  if (element.isIndex())
-    return IntegerType::get(context, 32);
-  if (auto integer = dyn_cast<IntegerType>(element))
-    return IntegerType::get(context, std::min(integer.getWidth(), 32U));
-  return element.isF64() ? Float32Type::get(context) : element;
-}
-
-Type getHeldType(Type element) {
-  if (element.isInteger() && !element.isInteger(1))
-    return IntegerType::get(element.getContext(), 32);
-  return getStoredType(element);
-}
 
 Value TosaBuilder::op(StringRef name, ArrayRef<int64_t> shape, Type element,
                       ValueRange operands, Attributes attributes) {
@@ -35,7 +19,7 @@ Value TosaBuilder::map(StringRef name, ValueRange operands) {
   Ints sizes(getShape(operands[0]));
   for (Value operand : operands)
     for (auto [size, other] : llvm::zip_equal(sizes, getShape(operand)))
-      size = std::max(size, other);
+      size = size == 1 ? other : size;
   Type element = getElement(operands.back());
   if (name == "equal" || name.starts_with("greater"))
     element = getI1Type();
@@ -73,7 +57,9 @@ Value TosaBuilder::like(Value x, double number) {
 }
 
 Value TosaBuilder::shape(ArrayRef<int64_t> sizes) {
-  Attribute values = getIndexTensorAttr(sizes);
+  Ints stated(sizes);
+  llvm::replace(stated, ShapedType::kDynamic, int64_t(-1));
+  Attribute values = getIndexTensorAttr(stated);
   Value &known = constants[values];
   if (!known) {
     Type type = parseType("!tosa.shape<" + std::to_string(sizes.size()) + ">",
@@ -86,7 +72,13 @@ Value TosaBuilder::shape(ArrayRef<int64_t> sizes) {
 }
 
 Value TosaBuilder::castTo(Value x, Type element) {
-  return getElement(x) == element ? x : op("cast", getShape(x), element, x);
+  Type from = getElement(x);
+  if (from == element)
+    return x;
+  // TOSA casts i64 only to and from i32.
+  if ((from.isInteger(64) || element.isInteger(64)) && !element.isInteger(32))
+    x = castTo(x, getI32Type());
+  return op("cast", getShape(x), element, x);
 }
 
 Value TosaBuilder::widen(Value x) {
@@ -103,7 +95,7 @@ Value TosaBuilder::wrap(Value x, Type element) {
 }
 
 Value TosaBuilder::load(Value x, Type element) {
-  x = castTo(x, getHeldType(element));
+  x = castTo(x, target.getHeld(element));
   return element.isUnsignedInteger() ? wrap(x, element) : x;
 }
 
@@ -112,9 +104,12 @@ Value TosaBuilder::reshape(Value x, ArrayRef<int64_t> sizes) {
   StringRef name = source ? source->getName().getStringRef() : "";
   if (getShape(x) == sizes)
     return x;
+  if (llvm::count_if(sizes, isDynamic) > 1)
+    return refuse("TOSA cannot reshape to more than one dynamic size", sizes,
+                  getElement(x));
   if (name == "tosa.reshape")
     return reshape(source->getOperand(0), sizes);
-  if (name == "tosa.const")
+  if (name == "tosa.const" && ShapedType::isStaticShape(sizes))
     if (auto literal = source->getAttrOfType<DenseElementsAttr>("values"))
       return constant(literal.reshape(literal.getType().clone(sizes)));
   return op("reshape", sizes, getElement(x), {x, shape(sizes)});
@@ -134,14 +129,12 @@ Value TosaBuilder::pad(Value x, ArrayRef<int64_t> low, ArrayRef<int64_t> sizes,
   // At level 8k, MLIR 22's validator takes a list of at most six amounts.
   if (sizes.size() > 3) {
     Ints grown(getShape(x));
-    int64_t outer = 1;
-    for (auto [size, before, to] : llvm::zip_equal(grown, low, sizes)) {
-      int64_t inner = computeProduct(grown) / outer / size;
-      if (size != to)
-        x = pad(reshape(x, {outer, size, inner}), {0, before, 0},
+    for (auto [axis, to] : llvm::enumerate(sizes)) {
+      int64_t outer = multiply(ArrayRef(grown).take_front(axis));
+      int64_t inner = multiply(ArrayRef(grown).drop_front(axis + 1));
+      if (int64_t size = std::exchange(grown[axis], to); size != to)
+        x = pad(reshape(x, {outer, size, inner}), {0, low[axis], 0},
                 {outer, to, inner}, filler);
-      size = to;
-      outer *= to;
     }
     return reshape(x, sizes);
   }
@@ -164,7 +157,8 @@ Ints TosaBuilder::getOrder(Value tensor) {
 
 Ints TosaBuilder::getCommonOrder(ValueRange tensors) {
   auto count = [&](Value tensor) {
-    return core::getTensorType(views.at(tensor).value).getNumElements();
+    // As an unsigned number, a dynamic count is the largest.
+    return uint64_t(multiply(getShape(views.at(tensor).value)));
   };
   Value largest = tensors[0];
   for (Value tensor : tensors)
@@ -178,7 +172,7 @@ Value TosaBuilder::getCompact(Value tensor, ArrayRef<int64_t> order) {
   Ints sizes(order.size(), 1), moved;
   for (auto [place, axis] : llvm::enumerate(order)) {
     int64_t from = llvm::find(axes, axis) - axes.begin();
-    if (from < std::ssize(axes) && getShape(x)[from] > 1) {
+    if (from < std::ssize(axes) && getShape(x)[from] != 1) {
       sizes[place] = getShape(x)[from];
       moved.push_back(from);
     }
@@ -190,9 +184,9 @@ Value TosaBuilder::getCompact(Value tensor, ArrayRef<int64_t> order) {
   SmallVector<int32_t> permutation(moved.begin(), moved.end());
   size_t place = 0;
   for (int64_t from : getAxes(x)) {
-    if (getShape(x)[from] > 1)
+    if (getShape(x)[from] != 1)
       continue;
-    while (place < sizes.size() && sizes[place] > 1)
+    while (place < sizes.size() && sizes[place] != 1)
       ++place;
     permutation.insert(
         permutation.begin() + std::min(place++, permutation.size()), from);
@@ -203,16 +197,6 @@ Value TosaBuilder::getCompact(Value tensor, ArrayRef<int64_t> order) {
   return reshape(op("transpose", permuted, getElement(x), x,
                     getNamedAttr("perms", getDenseI32ArrayAttr(permutation))),
                  sizes);
-}
-
-Value TosaBuilder::get(Value tensor, ArrayRef<int64_t> order) {
-  Value x = getCompact(tensor, order);
-  Ints sizes = applyPermutation(getShape(tensor), order), repeats;
-  if (getShape(x) == ArrayRef(sizes))
-    return x;
-  for (auto [size, held] : llvm::zip_equal(sizes, getShape(x)))
-    repeats.push_back(size / held);
-  return op("tile", sizes, getElement(x), {x, shape(repeats)});
 }
 
 } // namespace taper::lowering

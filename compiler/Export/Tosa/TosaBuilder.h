@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/Core/Core.h"
+#include "compiler/Export/Tosa/Prepare.h"
 
 namespace taper::lowering {
 
@@ -26,16 +27,33 @@ inline Ints getAxes(mlir::Value tensor) {
   return llvm::to_vector(llvm::seq<int64_t>(getShape(tensor).size()));
 }
 
-/// The TOSA type for a core element in a signature or a constant.
-mlir::Type getStoredType(mlir::Type element);
-/// The TOSA type in which a core element is computed: few ops take an integer
-/// other than i32.
-mlir::Type getHeldType(mlir::Type element);
+inline bool isDynamic(int64_t size) {
+  return mlir::ShapedType::isDynamic(size);
+}
+/// Dynamic if one of the sizes is.
+int64_t multiply(llvm::ArrayRef<int64_t> sizes);
+
+/// Where a dynamic size arises: an axis of a tensor, or -1 with a scalar. Sizes
+/// with one key are equal.
+using SizeKey = std::pair<mlir::Value, int64_t>;
+SizeKey getSizeKey(mlir::Value tensor, int64_t axis);
+
+/// What the builders of one function's blocks share.
+struct FunctionState {
+  Target target;
+  /// The ops that need no lowering.
+  llvm::DenseSet<mlir::Operation *> sizeOps;
+  /// A line for each op that TOSA cannot state with its dynamic sizes.
+  std::vector<std::string> refusals;
+};
 
 /// Ops are built by name, because TOSA's header is slow to compile.
 class TosaBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  TosaBuilder(mlir::Location loc, FunctionState &state)
+      : ImplicitLocOpBuilder(loc, loc.getContext()), state(state),
+        target(state.target) {}
+
   using Attributes = llvm::ArrayRef<mlir::NamedAttribute>;
 
   mlir::Value op(llvm::StringRef name, llvm::ArrayRef<int64_t> shape,
@@ -75,11 +93,31 @@ public:
   mlir::Value get(mlir::Value tensor, llvm::ArrayRef<int64_t> order);
   mlir::Value get(mlir::Value tensor) { return get(tensor, getAxes(tensor)); }
 
+  /// Says where a core value is held.
+  void bind(mlir::Value source, View view);
+  /// The size of a core tensor's axis, as a 0-d index.
+  mlir::Value getSize(mlir::Value tensor, int64_t axis);
+  /// Records why the current op cannot be lowered, and gives a stand-in with
+  /// which the search for other such ops goes on.
+  mlir::Value refuse(llvm::StringRef reason, llvm::ArrayRef<int64_t> shape,
+                     mlir::Type element);
+  View refuse(llvm::StringRef reason, mlir::Value result);
+
+  FunctionState &state;
+  const Target &target;
   llvm::DenseMap<mlir::Value, View> views;
 
 private:
+  /// True along one axis, as long as that of a core tensor.
+  mlir::Value getRuler(mlir::Value tensor, int64_t axis);
+
+  /// A TOSA tensor, and its axis, with each dynamic size.
+  llvm::DenseMap<SizeKey, core::AxisRef> measures;
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;
 };
+
+/// Fills the entry block of a function from its core body.
+void lowerBody(TosaBuilder &b, mlir::Block &body);
 
 // Each gives nothing for an op of another family.
 std::optional<View> lowerElementwise(TosaBuilder &b, mlir::Operation *op);

@@ -1,6 +1,5 @@
-"""Runs the export on TOSA's reference model, if the programs of `tosa-tools` are on the path."""
+"""Runs the export on TOSA's reference model, which `make conformance` puts on the path."""
 
-import shutil
 import subprocess
 
 import numpy as np
@@ -11,11 +10,20 @@ import taper
 from tests.ops.harness import assert_same
 from tests.tosa.test_export import Encoder, Residual
 
-pytestmark = pytest.mark.skipif(
-    not shutil.which("tosa_reference_model"), reason="tosa-tools is not installed"
-)
+
+class Remainder(torch.nn.Module):
+    def forward(self, x):
+        return (x * 1e20) % 0.3 + x // 0.1
+
+
+class Cache(torch.nn.Module):
+    def forward(self, x):
+        return x.index_put(((x[:5, 0] > 0).int() * 7,), x[5:10], accumulate=True)
+
 
 MODELS = {
+    "remainder": lambda: (Remainder(), torch.randn(500)),
+    "cache": lambda: (Cache(), torch.randn(512, 3)),
     "residual": lambda: (Residual(), torch.randn(2, 3, 32, 32)),
     "encoder": lambda: (Encoder(), torch.randint(11, (2, 5), dtype=torch.int32)),
 }
