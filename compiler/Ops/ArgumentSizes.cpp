@@ -182,8 +182,9 @@ void assertOnArguments(const Scalar &holds, Value condition,
             source.getType()))
       continue;
     if (auto number = dyn_cast<BlockArgument>(source)) {
-      add("argument {0} is {1}", names[number.getArgNumber()],
-          bindings[number].getScalar());
+      if (!isa<torch::LoopOp>(number.getOwner()->getParentOp()))
+        add("argument {0} is {1}", names[number.getArgNumber()],
+            bindings[number].getScalar());
     } else if (!source.getDefiningOp<torch::SymbolicIntOp>()) {
       sources.insert_range(source.getDefiningOp()->getOperands());
     } else if (auto [tensor, axis] = findAxis(source); tensor) {

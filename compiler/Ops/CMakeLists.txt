@@ -7,6 +7,7 @@ taper_library(TaperOps EXCEPTIONS
     ArgumentSizes.cpp
     Builder.cpp
     Calls.cpp
+    Control.cpp
     Decompose.cpp
     DType.cpp
     Emitter.cpp
@@ -16,6 +17,7 @@ taper_library(TaperOps EXCEPTIONS
     Refine.cpp
     Scalar.cpp
     Tensor.cpp
+    TorchControl.cpp
     TorchToCore.cpp
     TorchValues.cpp
     Variants.cpp

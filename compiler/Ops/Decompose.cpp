@@ -5,7 +5,6 @@
 #include "compiler/Ops/Passes.h"
 #include "compiler/Ops/TorchValues.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/Pass.h"
 
 using namespace mlir;
@@ -200,8 +199,7 @@ struct DecomposeComplexOps final
     return "Replace operators by the ATen calls of their definitions";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<core::CoreDialect, arith::ArithDialect, math::MathDialect>();
+    Emitter::registerDialects(registry);
   }
 
   void runOnOperation() override {
@@ -224,6 +222,7 @@ struct DecomposeComplexOps final
         return signalPassFailure();
       }
     }
+    warnOfAbsentNames(*legalOps, getOperation());
   }
 
   ListOption<std::string> legalOps{*this, "legal-ops",

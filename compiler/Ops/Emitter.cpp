@@ -4,6 +4,8 @@
 #include "compiler/Core/Message.h"
 #include "compiler/Ops/Primitives.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -26,6 +28,23 @@ Emitter::Emitter(Block &block, Location loc, Options options)
 Emitter::~Emitter() { current = outer; }
 
 Emitter &Emitter::get() { return *current; }
+
+void Emitter::registerDialects(DialectRegistry &registry) {
+  registry.insert<core::CoreDialect, arith::ArithDialect, math::MathDialect,
+                  scf::SCFDialect>();
+}
+
+Emitter::Scope::Scope(Block &block)
+    : emitter(get()), host(emitter.hostBuilder), tensors(emitter.tensorBuilder),
+      loc(emitter.loc), outside(emitter.known) {
+  emitter.hostBuilder.setInsertionPointToEnd(&block);
+  emitter.tensorBuilder.setInsertionPointToEnd(&block);
+}
+
+Emitter::Scope::~Scope() {
+  emitter.loc = loc;
+  emitter.known = std::move(outside);
+}
 
 //===-- Types -------------------------------------------------------------===//
 
@@ -95,9 +114,9 @@ Value Emitter::getValue(const Scalar &scalar) {
 }
 
 Value Emitter::getIndex(const Size &size) {
-  auto found = indices.find(size);
-  if (found == indices.end())
-    found = indices.emplace(size, emitIndex(size)).first;
+  auto found = known.indices.find(size);
+  if (found == known.indices.end())
+    found = known.indices.emplace(size, emitIndex(size)).first;
   return found->second;
 }
 
@@ -178,7 +197,7 @@ Size Emitter::wrapSize(Value value, std::optional<Size> lower,
                        std::optional<Size> upper) {
   Size symbol = Size::symbol(std::move(lower), std::move(upper));
   if (!symbol.isConstant())
-    indices.emplace(symbol, value);
+    known.indices.emplace(symbol, value);
   return symbol;
 }
 
@@ -187,16 +206,17 @@ Size Emitter::wrapSize(Value value, std::optional<Size> lower,
 Scalar Emitter::compare(arith::CmpIPredicate predicate, const Size &lhs,
                         const Size &rhs) {
   Value left = getIndex(lhs), right = getIndex(rhs);
-  Value &result = comparisons[{static_cast<unsigned>(predicate), left, right}];
+  Value &result =
+      known.comparisons[{static_cast<unsigned>(predicate), left, right}];
   if (!result)
     result = createOnHost<arith::CmpIOp>(predicate, left, right);
-  return asserted.contains(result) ? Scalar(true) : wrapScalar(result);
+  return known.asserted.contains(result) ? Scalar(true) : wrapScalar(result);
 }
 
 void Emitter::emitAssert(const Scalar &condition, StringRef message,
                          ValueRange values) {
   Value value = getValue(condition);
-  if (!asserted.insert(value).second)
+  if (!known.asserted.insert(value).second)
     return;
   createOnHost<core::AssertOp>(value, message, values);
   hasUnrecordedCheck |= recordingDepth == 0;
@@ -340,7 +360,7 @@ bool primitive::hasStrictShapes() {
 }
 
 static Emitter::SizeSet getParts(const Size &size) {
-  const auto &merged = Emitter::get().mergedSizes;
+  const auto &merged = Emitter::get().getMergedSizes();
   auto found = merged.find(size);
   return found == merged.end() ? Emitter::SizeSet{size} : found->second;
 }
@@ -353,7 +373,7 @@ Size primitive::mergeSizes(const Size &lhs, const Size &rhs) {
   Emitter &emitter = Emitter::get();
   Emitter::SizeSet parts = getParts(lhs);
   parts.merge(getParts(rhs));
-  for (const auto &[merged, known] : emitter.mergedSizes)
+  for (const auto &[merged, known] : emitter.getMergedSizes())
     if (std::ranges::equal(parts, known, &Size::equals))
       return merged;
   require(lhs == rhs || lhs == 1 || rhs == 1,
@@ -362,7 +382,7 @@ Size primitive::mergeSizes(const Size &lhs, const Size &rhs) {
           lhs, rhs);
   Size merged = select(lhs == 1, rhs, lhs);
   if (!merged.equals(lhs) && !merged.equals(rhs))
-    emitter.mergedSizes.emplace(merged, parts);
+    emitter.getMergedSizes().emplace(merged, parts);
   return merged;
 }
 

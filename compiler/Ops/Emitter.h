@@ -27,6 +27,10 @@ public:
   Emitter &operator=(const Emitter &) = delete;
 
   static Emitter &get();
+  /// Adds the dialects that definitions emit.
+  static void registerDialects(mlir::DialectRegistry &registry);
+
+  class Scope;
 
   void setLocation(mlir::Location location) { loc = location; }
   mlir::MLIRContext *getContext() const { return loc.getContext(); }
@@ -84,6 +88,10 @@ public:
                           mlir::DictionaryAttr parameters,
                           llvm::function_ref<Tensors()> body);
 
+  bool isInComposite() const {
+    return tensorBuilder.getBlock() != hostBuilder.getBlock();
+  }
+
   /// How many members the program unpacks from the current operator's result.
   std::optional<int64_t> unpackedLength;
   /// How many recorded calls are running.
@@ -93,7 +101,8 @@ public:
 
   using SizeSet = std::set<Size, Size::Less>;
   /// For each size that `mergeSizes` has made, the sizes merged into it.
-  std::map<Size, SizeSet, Size::Less> mergedSizes;
+  using MergedSizes = std::map<Size, SizeSet, Size::Less>;
+  MergedSizes &getMergedSizes() { return known.mergedSizes; }
 
 private:
   mlir::Value emitIndex(const Size &size);
@@ -104,10 +113,28 @@ private:
   Options options;
   Emitter *outer;
 
-  std::map<Size, mlir::Value, Size::Less> indices;
-  llvm::DenseMap<std::tuple<unsigned, mlir::Value, mlir::Value>, mlir::Value>
-      comparisons;
-  llvm::DenseSet<mlir::Value> asserted;
+  /// What has been computed or checked on every path to the current block.
+  struct Known {
+    std::map<Size, mlir::Value, Size::Less> indices;
+    llvm::DenseMap<std::tuple<unsigned, mlir::Value, mlir::Value>, mlir::Value>
+        comparisons;
+    llvm::DenseSet<mlir::Value> asserted;
+    MergedSizes mergedSizes;
+  } known;
+};
+
+/// While it lives, ops go to the block of a branch or a loop. The block may not
+/// run, so what is computed and checked there is forgotten afterwards.
+class Emitter::Scope {
+public:
+  explicit Scope(mlir::Block &block);
+  ~Scope();
+
+private:
+  Emitter &emitter;
+  mlir::OpBuilder::InsertionGuard host, tensors;
+  mlir::Location loc;
+  Known outside;
 };
 
 } // namespace taper::ops

@@ -5,7 +5,6 @@
 #include "compiler/Ops/TorchValues.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -147,8 +146,7 @@ struct RefineTypes final : PassWrapper<RefineTypes, OperationPass<ModuleOp>> {
     return "Infer sizes and dtypes from the operators' definitions";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<core::CoreDialect, arith::ArithDialect, math::MathDialect>();
+    Emitter::registerDialects(registry);
   }
 
   void runOnOperation() override {

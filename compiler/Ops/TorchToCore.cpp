@@ -5,11 +5,12 @@
 #include "compiler/Ops/Calls.h"
 #include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/TorchControl.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Pass/Pass.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -35,6 +36,9 @@ class MissingOperators {
 public:
   /// `feature` is what the operator's definition lacks, if it has one.
   void add(Operation *op, StringRef feature = "") {
+    // A loop's body may be lowered more than once.
+    if (!seen.insert(op).second)
+      return;
     std::string what = getOperatorName(op);
     if (!feature.empty())
       what += " with " + feature.str();
@@ -71,10 +75,13 @@ private:
     std::vector<std::string> places;
   };
   std::map<std::string, Uses> operators;
+  DenseSet<Operation *> seen;
 };
 
 /// Thrown on reading a value that a missing operator would have given.
 struct Unavailable {};
+/// Thrown out of a branch or a loop, after an error in it has been reported.
+struct Reported {};
 
 class FunctionLowering {
 public:
@@ -96,6 +103,8 @@ private:
   LogicalResult lowerBlock(Block &block);
   LogicalResult lower(Operation *op);
   bool lowerStructural(Operation *op);
+  void lowerControl(Operation *op);
+  Operands lowerRegion(Block &block, const Operands &arguments);
   void lowerAten(torch::AtenOp op, const Definition &definition);
   bool becomesCall(Operation *op) const;
   void lowerToCall(Operation *op);
@@ -104,6 +113,8 @@ private:
 
   Value getRoot(Value value) const;
   Operand read(Value value);
+  Operands readAll(ValueRange values);
+  void markViewed(ValueRange values);
   void bind(Value value, const Operand &operand);
   void write(Value destination, const Operand &operand);
 
@@ -124,6 +135,8 @@ private:
   DenseSet<Value> viewed, written;
   /// For each extra result, the argument that it updates.
   SmallVector<int64_t> updates;
+  /// The innermost run-time branch or loop, if any.
+  Region *scope = nullptr;
 };
 
 } // namespace
@@ -152,10 +165,24 @@ Operand FunctionLowering::read(Value value) {
   if (!isa_and_present<torch::ListConstructOp, torch::TupleConstructOp>(
           producer))
     throw Unavailable();
-  Operands members;
-  for (Value member : producer->getOperands())
-    members.push_back(read(member));
-  return members;
+  return readAll(producer->getOperands());
+}
+
+Operands FunctionLowering::readAll(ValueRange values) {
+  Operands operands;
+  for (Value value : values)
+    operands.push_back(read(value));
+  return operands;
+}
+
+/// Notes that these tensors, or those in these lists, may have other names.
+void FunctionLowering::markViewed(ValueRange values) {
+  for (Value value : values) {
+    viewed.insert(getRoot(value));
+    if (isa_and_present<torch::ListConstructOp, torch::TupleConstructOp,
+                        torch::DerefineOp>(value.getDefiningOp()))
+      markViewed(value.getDefiningOp()->getOperands());
+  }
 }
 
 void FunctionLowering::bind(Value value, const Operand &operand) {
@@ -176,6 +203,9 @@ void FunctionLowering::write(Value destination, const Operand &operand) {
   Value root = getRoot(destination);
   if (viewed.contains(root))
     unsupported("a write to a tensor that has views");
+  if (scope && !scope->isAncestor(root.getParentRegion()))
+    unsupported(
+        "a write from a run-time branch or loop to a tensor outside it");
   bindings[root] = conform(operand, root.getType());
   written.insert(root);
 }
@@ -218,9 +248,7 @@ static Operands runWhole(const Definition &definition,
 void FunctionLowering::lowerAten(torch::AtenOp op,
                                  const Definition &definition) {
   const torch::Schema &schema = *definition.schema;
-  Operands operands;
-  for (Value operand : op->getOperands())
-    operands.push_back(read(operand));
+  Operands operands = readAll(op->getOperands());
   emitter.unpackedLength.reset();
   for (Operation *user : op->getUsers())
     if (isa<torch::ListUnpackOp>(user))
@@ -273,10 +301,7 @@ void FunctionLowering::lowerToCall(Operation *op) {
       unsupported("`keep`, since it only writes to its arguments");
     name = getFunctionalName(aten.getSchema());
   }
-  Operands operands;
-  for (Value operand : op->getOperands())
-    operands.push_back(read(operand));
-  Operands results = declarations.call(op, name, operands);
+  Operands results = declarations.call(op, name, readAll(op->getOperands()));
   for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
     bind(result, value);
 }
@@ -296,6 +321,32 @@ static Tensor lowerLiteral(torch::LiteralOp op) {
     unsupported("data that is not dense");
   Emitter &emitter = Emitter::get();
   return emitter.wrapTensor(emitter.create<core::ConstantOp>(type, value));
+}
+
+Operands FunctionLowering::lowerRegion(Block &block,
+                                       const Operands &arguments) {
+  llvm::SaveAndRestore inside(scope, block.getParent());
+  for (auto [argument, value] : llvm::zip(block.getArguments(), arguments))
+    bindings[argument] = value;
+  markViewed(block.getArguments());
+  if (failed(lowerBlock(block)))
+    throw Reported();
+  markViewed(block.back().getOperands());
+  return readAll(block.back().getOperands());
+}
+
+/// Which tensor a mutable result is, only the run tells. So neither it nor any
+/// tensor that it may be can be written afterwards.
+void FunctionLowering::lowerControl(Operation *op) {
+  markViewed(op->getOperands());
+  markViewed(op->getResults());
+  Operands results =
+      lowerControlFlow(op, readAll(op->getOperands()),
+                       [&](Block &block, const Operands &arguments) {
+                         return lowerRegion(block, arguments);
+                       });
+  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
+    bind(result, value);
 }
 
 /// False if `op` has no lowering.
@@ -327,13 +378,16 @@ bool FunctionLowering::lowerStructural(Operation *op) {
   } else if (auto check = dyn_cast<torch::AssertOp>(op)) {
     require(read(check.getCondition()).getScalar(), "{0}",
             std::string_view(check.getMessage()));
+  } else if (isa<torch::IfOp, torch::LoopOp>(op)) {
+    lowerControl(op);
   } else if (isa<func::ReturnOp>(op)) {
     lowerReturn(op);
   } else {
     // These are read where they are used.
     return isa<torch::ListConstructOp, torch::TupleConstructOp,
                torch::DerefineOp, torch::SymbolicIntOp,
-               torch::BindSymbolicShapeOp, torch::IfYieldOp>(op) ||
+               torch::BindSymbolicShapeOp, torch::IfYieldOp,
+               torch::LoopConditionOp>(op) ||
            (op->getNumResults() == 1 && op->hasTrait<OpTrait::ConstantLike>() &&
             readConstant(op->getResult(0)));
   }
@@ -360,11 +414,10 @@ void FunctionLowering::skip(Operation *op) {
 }
 
 LogicalResult FunctionLowering::lower(Operation *op) {
-  if (auto branch = dyn_cast<torch::IfOp>(op)) {
-    Scalar condition = read(branch.getCondition()).getScalar();
-    if (!condition.isConstant())
-      unsupported("a condition that is known only at run time");
-    Block &taken = op->getRegion(condition.isTrue() ? 0 : 1).front();
+  if (isa<torch::IfOp>(op) &&
+      read(op->getOperand(0)).getScalar().isConstant()) {
+    bool holds = read(op->getOperand(0)).getScalar().isTrue();
+    Block &taken = op->getRegion(holds ? 0 : 1).front();
     if (failed(lowerBlock(taken)))
       return failure();
     for (auto [result, value] :
@@ -416,6 +469,8 @@ LogicalResult FunctionLowering::lowerBlock(Block &block) {
       skip(&op);
     } catch (const Unavailable &) {
       skip(&op);
+    } catch (const Reported &) {
+      return failure();
     }
   }
   return success();
@@ -464,8 +519,9 @@ static void eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (isOpTriviallyDead(&op))
       op.erase();
-    else if (auto composite = dyn_cast<core::CompositeOp>(op))
-      eraseDeadOps(composite.getBody().front());
+    else
+      for (Region &region : op.getRegions())
+        eraseDeadOps(region.front());
   }
 }
 
@@ -527,14 +583,14 @@ struct ConvertTorchToCore final
     return "Lower torch functions to core by the operators' definitions";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registry
-        .insert<core::CoreDialect, arith::ArithDialect, math::MathDialect>();
+    Emitter::registerDialects(registry);
   }
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(checkNames(*keep, module)))
       return signalPassFailure();
+    warnOfAbsentNames(*keep, module);
     MissingOperators missing;
     Declarations declarations(module);
     for (auto function : module.getOps<func::FuncOp>())

@@ -1,5 +1,6 @@
 #include "compiler/Ops/TorchValues.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -130,6 +131,34 @@ LogicalResult checkNames(ArrayRef<std::string> names, Operation *root) {
              << "'; names look like aten.add or aten.add.Tensor";
   }
   return success();
+}
+
+void warnOfAbsentNames(ArrayRef<std::string> names, Operation *root) {
+  if (names.empty())
+    return;
+  std::vector<std::string> absent = names.vec();
+  std::set<std::string> held;
+  root->walk([&](Operation *op) {
+    if (auto aten = dyn_cast<torch::AtenOp>(op)) {
+      const torch::Schema &schema = aten.getSchema();
+      std::erase_if(absent, [&](const std::string &name) {
+        return isNamed(schema, name);
+      });
+      if (llvm::any_of(op->getResultTypes(),
+                       llvm::IsaPred<torch::BaseTensorType, torch::ListType>))
+        held.emplace(schema.name);
+    } else if (std::optional<StringRef> custom = getCustomName(op)) {
+      std::erase_if(absent, [&](const std::string &name) {
+        return isNamed(*custom, name);
+      });
+      held.emplace(*custom);
+    }
+  });
+  if (!absent.empty())
+    emitWarning(root->getLoc())
+        << "nothing is kept for " << llvm::join(absent, ", ")
+        << ", since the module has no such operator; it holds "
+        << (held.empty() ? "none on tensors" : llvm::join(held, ", "));
 }
 
 } // namespace taper::ops

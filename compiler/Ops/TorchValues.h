@@ -1,4 +1,4 @@
-// What both passes need to read the torch dialect.
+// What the passes need to read the torch dialect.
 #pragma once
 
 #include "compiler/Ops/Emitter.h"
@@ -35,5 +35,9 @@ bool isNamed(const torch::Schema &schema, llvm::ArrayRef<std::string> names);
 /// for a custom one below `root`.
 mlir::LogicalResult checkNames(llvm::ArrayRef<std::string> names,
                                mlir::Operation *root);
+
+/// Warns of the names that match no operator below `root`.
+void warnOfAbsentNames(llvm::ArrayRef<std::string> names,
+                       mlir::Operation *root);
 
 } // namespace taper::ops

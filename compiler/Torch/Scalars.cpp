@@ -279,6 +279,54 @@ void addItemRule(RewritePatternSet &patterns, StringRef name,
   });
 }
 
+/// Nested lists of the elements of `tensor`, whose sizes are static.
+Value listElements(OpBuilder &builder, Value tensor, Type type) {
+  Location loc = tensor.getLoc();
+  auto list = dyn_cast<ListType>(type);
+  if (!list)
+    return AtenOp::create(builder, loc,
+                          isa<IntType>(type)     ? "aten.Int.Tensor"
+                          : isa<FloatType>(type) ? "aten.Float.Tensor"
+                                                 : "aten.Bool.Tensor",
+                          type, tensor)
+        ->getResult(0);
+  auto whole = cast<BaseTensorType>(tensor.getType());
+  Type rowType = whole.withSizes(whole.getSizes().drop_front());
+  Value axis = ConstantIntOp::create(builder, loc, int64_t{0});
+  SmallVector<Value> members;
+  for (int64_t i = 0; i < whole.getSizes().front(); ++i) {
+    Value index = ConstantIntOp::create(builder, loc, i);
+    auto row = AtenOp::create(builder, loc, "aten.select.int", rowType,
+                              {tensor, axis, index});
+    members.push_back(
+        listElements(builder, row->getResult(0), list.getElementType()));
+  }
+  return ListConstructOp::create(builder, loc, list, members);
+}
+
+LogicalResult expandToList(ToListOp op, PatternRewriter &rewriter) {
+  constexpr int64_t longest = 4096;
+  if (op.getInputs().empty() || op->getNumResults() != 1)
+    return failure();
+  auto tensor = dyn_cast<ValueTensorType>(op.getInputs()[0].getType());
+  if (!tensor || !tensor.getRanked())
+    return failure();
+  Type element = op->getResult(0).getType();
+  int64_t room = longest;
+  for (int64_t size : tensor.getSizes()) {
+    auto list = dyn_cast<ListType>(element);
+    if (!list || ShapedType::isDynamic(size))
+      return failure();
+    element = list.getElementType();
+    room /= std::max<int64_t>(size, 1);
+  }
+  if (room == 0 || !isa<IntType, FloatType, BoolType>(element))
+    return failure();
+  rewriter.replaceOp(op, listElements(rewriter, op.getInputs()[0],
+                                      op->getResult(0).getType()));
+  return success();
+}
+
 void addTensorRules(RewritePatternSet &patterns) {
   auto getDtype = [](Rewrite &r) {
     return cast<BaseTensorType>(r[0].getType()).getDtype();
@@ -306,6 +354,7 @@ void addTensorRules(RewritePatternSet &patterns) {
   addItemRule<FloatType>(patterns, "aten.FloatImplicit", "aten.Float.Scalar");
   addItemRule<BoolType>(patterns, "aten.Bool.Tensor", "aten.Float.Scalar");
   addRule(patterns, "aten.IntImplicit", getItem);
+  patterns.add(expandToList);
 }
 
 } // namespace

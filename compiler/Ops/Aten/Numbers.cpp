@@ -1,6 +1,7 @@
-// Python's arithmetic on ints, floats and bools, tensor sizes, and the checks
-// that a trace makes on them.
+// Python's arithmetic on ints, floats and bools, the sizes and elements that
+// tensors give as such numbers, and the checks that a trace makes on them.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Control.h"
 
 #include <cmath>
 
@@ -96,6 +97,55 @@ static void addOperators(OpTable &ops) {
   ops.arithmetic("aten.Bool", [](S a) { return a.toBool(); });
 }
 
+static Scalar isNonZero(Tensor x) { return item(x.to(DType::Bool)); }
+
+static Scalar allOf(const Tensor &holds) {
+  return item(reduce(Combiner::Product, holds, holds.allAxes()));
+}
+
+static Scalar equal(Tensor a, Tensor b) {
+  return branch(
+             sameShape(a.shape(), b.shape()),
+             [&] {
+               Shape shape = a.shape();
+               for (int64_t axis : b.allAxes())
+                 if (b.size(axis).isConstant())
+                   shape[axis] = b.size(axis);
+               return Operands{allOf(refine(a, shape) == refine(b, shape))};
+             },
+             [] { return Operands{false}; })[0]
+      .getScalar();
+}
+
+/// A tensor that TorchScript passes for a number.
+static Scalar implicitItem(Tensor x) {
+  require(x.rank() == 0, "the tensor must be 0-d, but has the shape {0}",
+          x.shape());
+  return item(x);
+}
+
+static void addItems(OpTable &ops) {
+  for (auto name : {"aten.item", "aten._local_scalar_dense"})
+    ops.define(name, item);
+  ops.define("aten.Int.Tensor", [](Tensor x) { return item(x).toInt(); });
+  ops.define("aten.Float.Tensor", [](Tensor x) { return item(x).toFloat(); });
+  for (auto name : {"aten.Bool.Tensor", "aten.is_nonzero"})
+    ops.define(name, isNonZero);
+  ops.define("aten.ScalarImplicit", implicitItem);
+  ops.define("aten.FloatImplicit",
+             [](Tensor x) { return implicitItem(x).toFloat(); });
+  ops.define("aten.IntImplicit", [](Tensor x) {
+    require(!x.isFloat() && !x.isBool(),
+            "the tensor must hold integers, but is {0}", x.dtype());
+    return implicitItem(x).toInt();
+  });
+  ops.define("aten.equal", equal);
+  ops.define("aten.allclose",
+             [](Tensor a, Tensor b, Scalar rtol, Scalar atol, bool equalNan) {
+               return allOf(call("aten.isclose", a, b, rtol, atol, equalNan));
+             });
+}
+
 static void constrainRange(Scalar value, optional<Size> low,
                            optional<Size> high) {
   if (low)
@@ -117,6 +167,7 @@ static void assertMetadata(Tensor x, optional<Shape> shape, Unused strides,
 
 void addNumbers(OpTable &ops) {
   addOperators(ops);
+  addItems(ops);
 
   for (auto name : {"aten.size.int", "aten.sym_size.int"})
     ops.define(name, [](Tensor x, int64_t dim) { return x.size(dim); });

@@ -4,9 +4,9 @@
 // CHECK: error: unsupported operators:
 // CHECK-NEXT: aten.dropout with train=True; call model.eval() first (1 use): model.py:9:1 in head
 // CHECK-NEXT: aten.relu_ with a write to a tensor that has views (1 use): model.py:20:1
+// CHECK-NEXT: aten.tanh_ with a write from a run-time branch or loop to a tensor outside it (1 use): model.py:30:1
 // CHECK-NEXT: custom.op (2 uses): model.py:3:1 in blocks.0; model.py:3:1 in blocks.1
 // CHECK-NEXT: other.op (1 use): model.py:12:1
-// CHECK-NEXT: prim.If with a condition that is known only at run time (1 use): model.py:11:1
 
 !T = !torch.vtensor<[3],f32>
 func.func @model(%x: !T, %flag: !torch.bool) -> !T {
@@ -28,5 +28,15 @@ func.func @model(%x: !T, %flag: !torch.bool) -> !T {
 func.func @write_through_a_view(%x: !M) {
   %view = torch.aten.alias %x : !M -> !M
   %0 = torch.aten.relu_ %view : !M -> !M loc("model.py":20:1)
+  return
+}
+
+func.func @write_from_a_branch(%x: !M, %flag: !torch.bool) {
+  torch.prim.If %flag -> () {
+    %0 = torch.aten.tanh_ %x : !M -> !M loc("model.py":30:1)
+    torch.prim.If.yield
+  } else {
+    torch.prim.If.yield
+  }
   return
 }

@@ -1,0 +1,42 @@
+// What a definition needs if its course or its sizes depend on data.
+//
+//   Size count = itemSize(sum(mask.to(DType::Int64), {0}), 0, mask.size(0));
+//   Tensor power = loop(count, {x}, [&](const Size &, const Operands &carried)
+//   {
+//     return Operands{matmul(carried[0].getTensor(), x)};
+//   })[0].getTensor();
+//
+// A body may read any handle from outside, but what it builds leaves it only as
+// a result. It may run more than once during compilation, so it must not change
+// C++ state. None of this works inside a composite.
+#pragma once
+
+#include "compiler/Ops/Operand.h"
+
+namespace taper::ops {
+
+/// Requires `x` to have one element, and gives it as Python's number.
+Scalar item(const Tensor &x);
+
+/// `item` of an integer that the caller ensures to be within inclusive bounds.
+Size itemSize(const Tensor &x, std::optional<Size> lower,
+              std::optional<Size> upper);
+
+/// Runs one of two bodies. Their results must agree in kind, dtype and rank; a
+/// size on which they differ is a new symbol.
+Operands branch(const Scalar &condition,
+                const std::function<Operands()> &onTrue,
+                const std::function<Operands()> &onFalse);
+
+/// Runs `body` for each round from 0 up to `count`, on what the round before
+/// gave. A size that `body` changes is a new symbol, inside and afterwards.
+Operands
+loop(const Size &count, const Operands &carried,
+     const std::function<Operands(const Size &, const Operands &)> &body);
+
+/// As `loop`, for as long as `condition` holds.
+Operands loopWhile(const Operands &carried,
+                   const std::function<Scalar(const Operands &)> &condition,
+                   const std::function<Operands(const Operands &)> &body);
+
+} // namespace taper::ops
