@@ -1,5 +1,6 @@
 taper_library(TaperSession SOURCES
   Conversions.cpp
+  NonFinites.cpp
   Pipelines.cpp
   PipelineText.cpp
   Registration.cpp

@@ -1,5 +1,6 @@
 #include "compiler/Driver/Conversions.h"
 
+#include "compiler/Driver/NonFinites.h"
 #include "compiler/Driver/Pipelines.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/StableHlo/Passes.h"
@@ -7,8 +8,8 @@
 #include "compiler/Ops/Passes.h"
 #include "compiler/Torch/Casts.h"
 #include "compiler/Torch/Passes.h"
+#include "compiler/Torch/Torch.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -22,6 +23,9 @@ namespace taper::driver {
 namespace {
 
 using Names = std::vector<std::string>;
+
+constexpr StringLiteral kNonFinitesHelp =
+    "If false, infinite constants become the largest finite ones";
 
 /// Python writes an empty list as one empty name.
 Names getOperatorNames(ArrayRef<std::string> spellings) {
@@ -41,6 +45,15 @@ bool holdsDialect(ModuleOp module, StringRef dialect) {
                : WalkResult::advance();
   });
   return search.wasInterrupted();
+}
+
+bool takesOpenSizes(ModuleOp module) {
+  for (auto function : module.getOps<func::FuncOp>())
+    for (Type type : function.getArgumentTypes())
+      if (auto tensor = dyn_cast<torch::BaseTensorType>(type);
+          tensor && !ShapedType::isStaticShape(tensor.getSizes()))
+        return true;
+  return false;
 }
 
 /// Converts a module through core, and gives its functions their signatures
@@ -63,16 +76,19 @@ struct Conversion : PassWrapper<Self, OperationPass<ModuleOp>> {
 
   void runOnOperation() override {
     if (failed(convert(this->getOperation())))
-      this->signalPassFailure();
+      return this->signalPassFailure();
+    if (!allowNonFinites)
+      replaceInfinities(this->getOperation());
   }
 
   Pass::ListOption<std::string> keep{*this, "keep",
                                      desc("Operators to leave as calls")};
+  Pass::Option<bool> allowNonFinites{*this, "allow-non-finites", init(true),
+                                     desc(kNonFinitesHelp)};
 
 private:
   virtual void addExport(OpPassManager &passes) const = 0;
-  virtual LogicalResult checkOptions(Location) const { return success(); }
-  virtual void finish(ModuleOp) const {}
+  virtual LogicalResult checkOptions(ModuleOp) const { return success(); }
 
   OpPassManager getPasses() const {
     OpPassManager passes(ModuleOp::getOperationName());
@@ -82,7 +98,7 @@ private:
   }
 
   LogicalResult convert(ModuleOp module) {
-    if (failed(checkOptions(module.getLoc())))
+    if (failed(checkOptions(module)))
       return failure();
     // torch-mlir's pipelines run several conversions, and the first does all.
     if (holdsDialect(module, "torch_c") && !holdsDialect(module, "torch")) {
@@ -92,6 +108,11 @@ private:
           return emitError(module.getLoc())
                  << Self::kArgument << " found the module converted to "
                  << other << " already; each conversion takes all torch ops";
+      if (!getOperatorNames(keep).empty())
+        emitWarning(module.getLoc())
+            << "`keep` has no effect on " << Self::kArgument
+            << ", since an earlier conversion took all torch ops; give it to "
+               "that one";
       return success();
     }
     DenseMap<StringAttr, FunctionType> signatures;
@@ -100,33 +121,12 @@ private:
     OpPassManager passes = getPasses();
     if (failed(this->runPipeline(passes, module)))
       return failure();
-    finish(module);
     for (auto function : module.getOps<func::FuncOp>())
       if (FunctionType original = signatures.lookup(function.getSymNameAttr()))
         torch_c::restoreSignature(function, original);
     return success();
   }
 };
-
-/// A comparison keeps its infinity, so that `isinf` still tells.
-void makeFinite(arith::ConstantOp op) {
-  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
-  auto number = dyn_cast<FloatAttr>(splat ? splat.getSplatValue<Attribute>()
-                                          : Attribute(op.getValue()));
-  if (!number || !number.getValue().isInfinity())
-    return;
-  TypedAttr finite = FloatAttr::get(
-      number.getType(), APFloat::getLargest(number.getValue().getSemantics(),
-                                            number.getValue().isNegative()));
-  if (splat)
-    finite = DenseElementsAttr::get(splat.getType(), Attribute(finite));
-  OpBuilder builder(op);
-  op.getResult().replaceUsesWithIf(
-      arith::ConstantOp::create(builder, op.getLoc(), finite),
-      [](OpOperand &use) { return !isa<arith::CmpFOp>(use.getOwner()); });
-  if (op->use_empty())
-    op->erase();
-}
 
 template <typename Self>
 struct LinalgConversion : Conversion<Self> {
@@ -137,14 +137,6 @@ struct LinalgConversion : Conversion<Self> {
     passes.addPass(lowering::createConvertCoreToLinalgPass());
     passes.addPass(createCSEPass());
   }
-  void finish(ModuleOp module) const override {
-    if (!allowNonFinites)
-      module.walk(makeFinite);
-  }
-
-  Pass::Option<bool> allowNonFinites{
-      *this, "allow-non-finites", init(true),
-      desc("If false, infinite constants become the largest finite ones")};
 };
 
 struct ToLinalg final : LinalgConversion<ToLinalg> {
@@ -180,7 +172,8 @@ struct ToTosa final : Conversion<ToTosa> {
     passes.addPass(lowering::createConvertCoreToTosaPass(target));
   }
 
-  LogicalResult checkOptions(Location loc) const override {
+  LogicalResult checkOptions(ModuleOp module) const override {
+    Location loc = module.getLoc();
     if (!getOperatorNames(enabledPatterns).empty() ||
         !getOperatorNames(disabledPatterns).empty())
       return emitError(loc)
@@ -220,11 +213,14 @@ struct ToStableHlo final : Conversion<ToStableHlo> {
   void addExport(OpPassManager &passes) const override {
     passes.addPass(stablehlo::createConvertCoreToStableHloPass(
         {.keepComposites = keepComposites,
-         .shapeAssertions = shapeAssertions,
-         .allowNonFinites = allowNonFinites}));
+         .shapeAssertions = shapeAssertions}));
   }
 
-  LogicalResult checkOptions(Location loc) const override {
+  LogicalResult checkOptions(ModuleOp module) const override {
+    Location loc = module.getLoc();
+    if (staticShape && takesOpenSizes(module))
+      emitWarning(loc) << "enable-static-shape has no effect on the arguments' "
+                          "dynamic sizes; give the arguments static types";
     if (i32Index)
       emitWarning(loc) << "enable-i32-index has no effect; indices keep the "
                           "types that PyTorch gives them";
@@ -235,9 +231,6 @@ struct ToStableHlo final : Conversion<ToStableHlo> {
                               desc("Emit stablehlo.composite ops")};
   Option<bool> shapeAssertions{*this, "shape-assertions", init(true),
                                desc("Keep the checks on sizes")};
-  Option<bool> allowNonFinites{
-      *this, "allow-non-finites", init(true),
-      desc("If false, infinite constants become the largest finite ones")};
   Option<bool> staticShape{*this, "enable-static-shape",
                            desc("Known sizes give static ops either way")};
   Option<bool> i32Index{*this, "enable-i32-index", desc("Has no effect")};
@@ -284,19 +277,52 @@ struct ContractOptions : PassPipelineOptions<ContractOptions> {
   Option<int> maxIterations{*this, "max-iterations",
                             init(ops::kRefinementRounds),
                             desc("The most rounds of inference")};
-  Option<bool> allowNonFinites{
-      *this, "allow-non-finites", init(true),
-      desc("Read by the torch-backend-to-* pipelines")};
+  Option<bool> allowNonFinites{*this, "allow-non-finites", init(true),
+                               desc(kNonFinitesHelp)};
   Option<std::string> extraLibrary{*this, "extra-library",
                                    desc("Must be empty")};
 };
 
+/// The steps that a contract pipeline has, of those that take options.
+struct Steps {
+  bool refines = true, decomposes = true;
+};
+
+/// The first option that asks for a step that the pipeline lacks, if any.
+StringRef findIdleOption(const ContractOptions &options, Steps steps) {
+  if (!steps.refines && options.refine.hasValue() && options.refine)
+    return "shape-dtype-refine";
+  if (!(steps.refines && options.refine) &&
+      options.maxIterations != ops::kRefinementRounds)
+    return "max-iterations";
+  if (!steps.decomposes && options.decompose.hasValue() && options.decompose)
+    return "decompose-complex-ops";
+  if (!(steps.decomposes && options.decompose) &&
+      !getOperatorNames(options.legalOps).empty())
+    return "backend-legal-ops";
+  return "";
+}
+
+/// A pipeline can only fail while it is built, so its warnings are passes.
+struct Warn final : PassWrapper<Warn, OperationPass<>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(Warn)
+
+  explicit Warn(const Twine &message) : message(message.str()) {}
+  StringRef getName() const override { return "Warn"; }
+  void runOnOperation() override {
+    emitWarning(getOperation()->getLoc(), message);
+  }
+
+  std::string message;
+};
+
 void registerContractPipeline(StringRef name, StringRef description,
+                              Steps steps,
                               void (*add)(OpPassManager &,
                                           const ContractOptions &)) {
   registerPassPipeline(
       name, description,
-      [add](OpPassManager &passes, StringRef text, ErrorHandler report) {
+      [=](OpPassManager &passes, StringRef text, ErrorHandler report) {
         ContractOptions options;
         std::string problem;
         llvm::raw_string_ostream problems(problem);
@@ -305,7 +331,13 @@ void registerContractPipeline(StringRef name, StringRef description,
         if (!options.extraLibrary.empty())
           return report("unsupported extra-library: Taper reads no shape "
                         "functions, so give custom operators their full types");
+        if (StringRef idle = findIdleOption(options, steps); !idle.empty())
+          passes.addPass(
+              std::make_unique<Warn>(idle + " has no effect, since " + name +
+                                     " does not run that step here"));
         add(passes, options);
+        if (!options.allowNonFinites)
+          passes.addPass(createReplaceInfinitiesPass());
         return success();
       },
       [](function_ref<void(const detail::PassOptions &)> show) {
@@ -358,29 +390,31 @@ void registerConversions() {
 void registerContractPipelines() {
   registerPass([] { return createInlinerPass(); });
   registerPass([] { return ops::createRefineTypesPass(); });
+  registerPass(createReplaceInfinitiesPass);
   registerPass(torch::createMatchCustomOpsPass);
   registerPass(torch::createReduceOpVariantsPass);
   registerPass(torch::createVerifyContractPass);
   registerContractPipeline(
       "torchdynamo-export-to-torch-backend-pipeline",
-      "Inline and decompose an exported program",
+      "Inline and decompose an exported program", {.refines = false},
       [](OpPassManager &passes, const ContractOptions &options) {
         addInlining(passes);
         addDecomposing(passes, options);
       });
   registerContractPipeline(
       "torch-function-to-torch-backend-pipeline",
-      "Simplify functions, and check the torch contract",
+      "Simplify functions, and check the torch contract", {},
       [](OpPassManager &passes, const ContractOptions &options) {
         addSimplification(passes, options);
         passes.addPass(torch::createVerifyContractPass());
       });
   registerContractPipeline("torch-simplification-pipeline",
                            "Inline, remove mutation, infer types and decompose",
-                           addSimplification);
+                           {}, addSimplification);
   for (StringRef name :
        {"torch-shape-refinement-pipeline", "torch-dtype-refinement-pipeline"})
-    registerContractPipeline(name, "Infer sizes and dtypes", addRefinement);
+    registerContractPipeline(name, "Infer sizes and dtypes",
+                             {.decomposes = false}, addRefinement);
 }
 
 } // namespace taper::driver

@@ -184,8 +184,7 @@ Expected<std::string> respellPipeline(StringRef pipeline) {
   return "builtin.module(" + *text + ")";
 }
 
-LogicalResult runPipeline(ModuleOp module, StringRef pipeline,
-                          raw_ostream *dumps) {
+LogicalResult runPipeline(ModuleOp module, StringRef pipeline) {
   registerPasses();
   MLIRContext *context = module.getContext();
   Location nowhere = UnknownLoc::get(context);
@@ -200,12 +199,6 @@ LogicalResult runPipeline(ModuleOp module, StringRef pipeline,
 
   PassManager passes(context, ModuleOp::getOperationName());
   static_cast<OpPassManager &>(passes) = std::move(*parsed);
-  if (dumps)
-    passes.enableIRPrinting(
-        /*shouldPrintBeforePass=*/nullptr,
-        [](Pass *, Operation *) { return true; },
-        /*printModuleScope=*/false, /*printAfterOnlyOnChange=*/false,
-        /*printAfterOnlyOnFailure=*/false, *dumps);
   return passes.run(module);
 }
 

@@ -16,8 +16,8 @@ llvm::Expected<std::string> respellPass(llvm::StringRef name);
 llvm::Expected<std::string> respellPipeline(llvm::StringRef pipeline);
 
 /// Runs a pipeline in any spelling on `module`, and reports errors as
-/// diagnostics. With `dumps`, it prints the module there after each pass.
-mlir::LogicalResult runPipeline(mlir::ModuleOp module, llvm::StringRef pipeline,
-                                llvm::raw_ostream *dumps = nullptr);
+/// diagnostics.
+mlir::LogicalResult runPipeline(mlir::ModuleOp module,
+                                llvm::StringRef pipeline);
 
 } // namespace taper::driver

@@ -103,6 +103,38 @@ Module dropShapeBindings(const Module &module) {
   });
 }
 
+/// Each argument that a result updates becomes a mutable tensor, which the
+/// function overwrites instead.
+Module overwriteArguments(const Module &module) {
+  return edit(module, [](func::FuncOp function) {
+    Operation *exit = function.front().getTerminator();
+    OpBuilder builder(function);
+    BitVector updates(function.getNumResults());
+    for (OpOperand &result : exit->getOpOperands()) {
+      auto position = function.getResultAttrOfType<IntegerAttr>(
+          result.getOperandNumber(), core::kUpdatesAttr);
+      if (!position)
+        continue;
+      updates.set(result.getOperandNumber());
+      BlockArgument argument = function.getArgument(position.getInt());
+      Type type = argument.getType();
+      argument.setType(torch::getMutableTwin(type));
+      builder.setInsertionPointToStart(&function.front());
+      auto contents = torch::CopyToValueTensorOp::create(
+          builder, argument.getLoc(), type, argument);
+      argument.replaceAllUsesExcept(contents, contents);
+      builder.setInsertionPoint(exit);
+      torch::OverwriteOp::create(builder, exit->getLoc(),
+                                 torch::castTo(builder, result.get(), type),
+                                 argument);
+    }
+    function.setFunctionType(builder.getFunctionType(
+        function.front().getArgumentTypes(), function.getResultTypes()));
+    exit->eraseOperands(updates);
+    return function.eraseResults(updates);
+  });
+}
+
 /// The weight that `op` yields, whichever dialect's constant it is.
 DenseResourceElementsAttr getWeight(Operation *op) {
   if (op->getNumOperands() == 0 && op->getNumResults() == 1)
@@ -179,6 +211,7 @@ void bindEdits(nb::module_ &scope) {
   scope.def("run_pipeline", runPipeline);
   scope.def("rename_function", renameFunction);
   scope.def("drop_shape_bindings", dropShapeBindings);
+  scope.def("overwrite_arguments", overwriteArguments);
   scope.def("split_weights", splitWeights);
 }
 

@@ -9,6 +9,7 @@ import re
 import statistics
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
@@ -80,6 +81,17 @@ def _make_parser() -> argparse.ArgumentParser:
         help="default: embed; arguments also writes their values beside FILE, as NAME.safetensors",
     )
     lower.add_argument("-o", "--output", metavar="FILE", help="default: print the text")
+    lower.add_argument(
+        "--composites", action="store_true", help="keep patterns as stablehlo.composite"
+    )
+    tosa = lower.add_argument_group("TOSA's target")
+    tosa.add_argument("--tosa-version", metavar="VERSION", help="default: 1.0")
+    tosa.add_argument("--tosa-profiles", metavar="A,B", help="default: pro_int,pro_fp")
+    tosa.add_argument("--tosa-extensions", metavar="A,B", help="default: none")
+    tosa.add_argument("--tosa-level", metavar="LEVEL", help="8k, the default, or none")
+    tosa.add_argument(
+        "--tosa-narrow-f64", action="store_true", default=None, help="compute f64 in f32"
+    )
 
     build = add("compile", _compile, "compile a model to a program file")
     build.add_argument("source", help=sources)
@@ -129,7 +141,25 @@ def _list_operators(options: argparse.Namespace) -> None:
 def _lower(options: argparse.Namespace) -> None:
     if options.weights == "arguments" and not options.output:
         raise Error("--weights arguments writes a file beside the module, so it needs -o FILE")
-    module = taper.lower(options.source, to=options.to, keep=options.keep)
+    tosa = {
+        name.removeprefix("tosa_"): value
+        for name, value in vars(options).items()
+        if name.startswith("tosa_") and value is not None
+    }
+    if tosa and options.to != "tosa":
+        raise Error(f"--tosa-{next(iter(tosa)).replace('_', '-')} needs --to tosa")
+    if options.composites and options.to != "stablehlo":
+        raise Error("--composites needs --to stablehlo")
+    with warnings.catch_warnings():
+        # Python's own form would quote a line of this file.
+        warnings.showwarning = lambda text, *_: print(f"taper: warning: {text}", file=sys.stderr)
+        module = taper.lower(
+            options.source,
+            to=options.to,
+            keep=options.keep,
+            options=tosa,
+            composites=options.composites,
+        )
     if options.output:
         module.save(options.output, weights=options.weights)
     else:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from taper import api, ir
@@ -18,6 +19,7 @@ _STAGES = {
     OutputType.TOSA: "tosa",
     OutputType.STABLEHLO: "stablehlo",
 }
+_TORCH_TYPES = (OutputType.RAW, OutputType.TORCH)
 
 
 def export_and_import(
@@ -45,15 +47,18 @@ def export_and_import(
     output_type = OutputType.get(output_type)
     _refuse_importer(fx_importer, hooks)
     program = tracing.export(f, args, kwargs, dynamic_shapes, strict=strict)
+    if program is f:
+        _refuse_unknown(kwargs, program.call_spec.in_spec.child(1).context)
     if decomposition_table:
         program = program.run_decompositions(dict(decomposition_table))
     if enable_graph_printing:
         program.graph_module.print_readable()
     module = exported.import_program(program, tracing.parameter_names(f), copy_weights=True)
-    if experimental_support_mutation and _updates_arguments(module):
+    overwrites = experimental_support_mutation and _updates_arguments(module)
+    if overwrites and output_type not in _TORCH_TYPES:
         raise UnsupportedError(
-            "unsupported experimental_support_mutation=True for a program that writes to an "
-            "input; without it, the input's new value is a last result marked taper.updates"
+            "unsupported experimental_support_mutation=True in an export, which has no mutable "
+            "tensors; without it, the input's new value is a last result marked taper.updates"
         )
     return _lower(
         module,
@@ -61,6 +66,7 @@ def export_and_import(
         func_name,
         backend_legal_ops,
         binds_shapes=import_symbolic_shape_expressions,
+        overwrites=overwrites,
         allow_non_finites=allow_non_finites,
         verbose=verbose,
         enable_ir_printing=enable_ir_printing,
@@ -93,6 +99,7 @@ def stateless_fx_import(
         model_name,
         backend_legal_ops,
         binds_shapes=False,
+        overwrites=False,
         allow_non_finites=allow_non_finites,
         verbose=verbose,
         enable_ir_printing=enable_ir_printing,
@@ -108,6 +115,13 @@ def _refuse_importer(fx_importer: object, hooks: object) -> None:
             )
 
 
+def _refuse_unknown(given: Iterable[str], traced: Collection[str]) -> None:
+    """An exported program is not called again, so nothing else would notice a misspelling."""
+    for keyword in given:
+        if keyword not in traced:
+            raise Error(f"{keyword}= is no keyword of export_and_import or of the exported program")
+
+
 def _updates_arguments(module: Module) -> bool:
     (function,) = ir.Module(module._native).body
     return "taper.updates =" in function.attributes.get("res_attrs", "")
@@ -120,6 +134,7 @@ def _lower(
     legal_ops: Iterable[object] | None,
     *,
     binds_shapes: bool,
+    overwrites: bool,
     allow_non_finites: bool,
     verbose: bool,
     enable_ir_printing: bool,
@@ -128,14 +143,12 @@ def _lower(
 
     if not isinstance(name, str) or not name:
         raise Error(f"a function's name must be a string that is not empty, but got {name!r}")
-    if not allow_non_finites:
-        raise UnsupportedError(
-            "unsupported allow_non_finites=False: Taper keeps the infinities of PyTorch"
-        )
-    is_torch = output_type in (OutputType.RAW, OutputType.TORCH)
+    if output_type is OutputType.RAW and (legal_ops or enable_ir_printing):
+        keyword = "backend_legal_ops" if legal_ops else "enable_ir_printing"
+        warnings.warn(f"{keyword} has no effect on RAW output, which is not lowered", stacklevel=3)
     native = _compiler.rename_function(module._native, name)
     # An export always profits from knowing which sizes are equal.
-    if is_torch and not binds_shapes:
+    if output_type in _TORCH_TYPES and not binds_shapes:
         native = _compiler.drop_shape_bindings(native)
     module = Module(native, module._structure)
     if verbose:
@@ -146,6 +159,12 @@ def _lower(
                 module = api.lower(module, to=_STAGES[output_type], keep=legal_ops or ())
         except Error as error:
             raise as_compiler_error(error, str(error)) from None
-        if verbose:
-            print(f"// Lowered to {output_type.value}\n{module.text(weights=False)}")
-    return ir.Module(module._native, module._structure)
+    native = module._native
+    if not allow_non_finites:
+        native = _compiler.run_pipeline(native, "torch-replace-infinities")
+    if overwrites:
+        native = _compiler.overwrite_arguments(native)
+    result = ir.Module(native, module._structure)
+    if verbose and output_type is not OutputType.RAW:
+        print(f"// Lowered to {output_type.value}\n{result.text(weights=False)}")
+    return result

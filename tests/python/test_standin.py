@@ -131,9 +131,7 @@ class TestExportAndImport:
         verbose = printed(verbose=True).out
         assert "torch.aten.lerp" in verbose and "linalg.matmul" in verbose
 
-    @pytest.mark.parametrize(
-        "option", [{"hooks": object()}, {"fx_importer": object()}, {"allow_non_finites": False}]
-    )
+    @pytest.mark.parametrize("option", [{"hooks": object()}, {"fx_importer": object()}])
     def test_what_cannot_be_honoured_raises(self, model, x, option):
         with pytest.raises(torch_mlir.UnsupportedError, match=next(iter(option))):
             fx.export_and_import(model, x, **option)
@@ -144,7 +142,69 @@ class TestExportAndImport:
             fx.export_and_import(lambda x: x + 1, x, experimental_support_mutation=True)
         )
         with pytest.raises(torch_mlir.UnsupportedError, match="experimental_support_mutation"):
-            fx.export_and_import(lambda x: x.add_(1), x, experimental_support_mutation=True)
+            fx.export_and_import(
+                lambda x: x.add_(1), x, experimental_support_mutation=True, output_type="tosa"
+            )
+
+    @pytest.mark.parametrize("output_type", ["raw", "torch"])
+    def test_written_inputs_become_mutable(self, output_type):
+        def step(x, total):
+            return x * total.add_(x)
+
+        x, total = torch.tensor([1.0, 2.0]), torch.tensor([3.0, 5.0])
+        module = fx.export_and_import(
+            step, x, total, output_type=output_type, experimental_support_mutation=True
+        )
+        assert "%arg1: !torch.tensor<[2],f32>" in str(module)
+        assert "overwrites %arg1" in str(module) and "taper.updates" not in str(module)
+        expected_total = total.clone()
+        expected = step(x, expected_total)
+        torch.testing.assert_close(torch_mlir.compile(module)(x, total), expected)
+        torch.testing.assert_close(total, expected_total)
+
+    @pytest.mark.parametrize("output_type", OutputType)
+    def test_infinities_become_finite(self, output_type):
+        def mask(x):
+            return x.masked_fill(x < 0, -torch.inf), x.isinf(), x[:2].norm(torch.inf)
+
+        x = torch.tensor([-3.0, 2.0, torch.inf])
+        module = fx.export_and_import(mask, x, output_type=output_type, allow_non_finites=False)
+        is_xla = output_type is OutputType.STABLEHLO
+        run = stablehlo_runner.load(module) if is_xla else torch_mlir.compile(module)
+        expected = [x.masked_fill(x < 0, torch.finfo().min), *mask(x)[1:]]
+        torch.testing.assert_close(list(run(x)), expected)
+
+    @pytest.mark.parametrize("output_type", ["torch", "linalg-on-tensors"])
+    def test_a_legal_op_that_matches_nothing_warns(self, model, x, output_type):
+        with pytest.warns(
+            UserWarning, match=r"nothing is kept for aten.addmm, .* aten.lerp.Tensor"
+        ):
+            fx.export_and_import(
+                model, x, output_type=output_type, backend_legal_ops=["aten.addmm", "aten.lerp"]
+            )
+
+    @pytest.mark.parametrize(
+        "option", [{"backend_legal_ops": ["aten.lerp"]}, {"enable_ir_printing": True}]
+    )
+    def test_what_raw_output_ignores_warns(self, model, x, option):
+        with pytest.warns(UserWarning, match=f"{next(iter(option))} has no effect on RAW"):
+            fx.export_and_import(model, x, **option)
+
+    def test_misspelt_keyword_with_an_exported_program(self, model, x):
+        program = torch.export.export(model, (x,), {"scale": 2.0})
+        assert "aten.linear" in str(fx.export_and_import(program, x, scale=2.0))
+        with pytest.raises(torch_mlir.Error, match="outputtype= is no keyword"):
+            fx.export_and_import(program, outputtype="tosa")
+
+    def test_einsum_keeps_dynamic_sizes(self, monkeypatch):
+        def chain(a, b, c):
+            return torch.einsum("ij,jk,kl->il", a, b, c)
+
+        einsum = torch.backends.opt_einsum
+        monkeypatch.setattr(einsum, "enabled", einsum.is_available())
+        a, b, c = torch.randn(5, 2), torch.randn(2, 3), torch.randn(3, 4)
+        module = fx.export_and_import(chain, a, b, c, dynamic_shapes=({0: Dim("n")}, None, None))
+        torch.testing.assert_close(torch_mlir.compile(module)(a[:3], b, c), chain(a[:3], b, c))
 
     def test_failed_lowering(self):
         with pytest.raises(TorchMlirCompilerError, match="linalg_matrix_exp") as caught:

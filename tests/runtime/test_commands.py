@@ -102,6 +102,24 @@ def test_lowered_text_compiles(run, tmp_path):
     np.testing.assert_array_equal(load_only_result(tmp_path), X * Y - Y, strict=True)
 
 
+def test_lower_takes_the_exports_options(run):
+    target = run("lower scale.pt2 --to tosa --tosa-level none --tosa-extensions bf16,int16")
+    assert "level = none" in target and "extensions = [bf16, int16]" in target
+    Path("softmax.mlir").write_text("""
+!T = !torch.vtensor<[3],f32>
+func.func @main(%x: !T) -> !T {
+  %dim = torch.constant.int 0
+  %none = torch.constant.none
+  %0 = torch.aten.softmax.int %x, %dim, %none : !T, !torch.int, !torch.none -> !T
+  return %0 : !T
+}""")
+    assert "stablehlo.composite" in run("lower softmax.mlir --to stablehlo --composites")
+    assert "--composites needs --to stablehlo" in run("lower scale.pt2 --to tosa --composites", 1)
+    assert "--tosa-narrow-f64 needs --to tosa" in run(
+        "lower scale.pt2 --to core --tosa-narrow-f64", 1
+    )
+
+
 def test_run_takes_scalars_and_keeps_names_in_the_folder(run, tmp_path):
     Path("scalars.mlir").write_text("""
 func.func @main(%a: i64, %b: f64, %c: i1)

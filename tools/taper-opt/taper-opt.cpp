@@ -59,15 +59,17 @@ static Error respell(Arguments &arguments) {
 static void completeLinalgFlag(Arguments &arguments) {
   auto isFlag = [](StringRef name) {
     return [name](StringRef argument) {
-      return argument.starts_with("-") && argument.ltrim('-') == name;
+      return argument.starts_with("-") &&
+             argument.ltrim('-').split('=').first == name;
     };
   };
   if (sys::path::stem(arguments[0]) == "torch-mlir-opt" ||
       any_of(arguments, isFlag("torch-func-backend-type-conversion")))
     return;
-  std::ranges::replace_if(
-      arguments, isFlag("convert-torch-to-linalg"),
-      "--torch-backend-to-linalg-on-tensors-backend-pipeline");
+  for (std::string &argument : arguments)
+    if (isFlag("convert-torch-to-linalg")(argument))
+      argument.replace(0, argument.find('='),
+                       "--torch-backend-to-linalg-on-tensors-backend-pipeline");
 }
 
 static int fail(const std::string &message) {

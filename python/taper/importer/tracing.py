@@ -7,7 +7,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from traceback import StackSummary, extract_stack
 from typing import Any
@@ -138,6 +138,14 @@ def _watching(
         yield
 
 
+@contextmanager
+def _tracing(dynamic_shapes: object) -> Iterator[None]:
+    """opt_einsum's search for an order would fix the sizes of an einsum's operands."""
+    in_order = mock.patch.object(torch.backends.opt_einsum, "enabled", False)
+    with _TRACING, in_order if dynamic_shapes else nullcontext():
+        yield
+
+
 def _as_module(source: Callable[..., Any]) -> torch.nn.Module:
     return source if isinstance(source, torch.nn.Module) else _Function(source)
 
@@ -167,7 +175,7 @@ def export(
     if strict:
         # Dynamo would trace the watchers below as part of the model.
         try:
-            with _TRACING:
+            with _tracing(dynamic_shapes):
                 return torch.export.export(
                     module, args, kwargs, dynamic_shapes=dynamic_shapes, strict=True
                 )
@@ -176,7 +184,7 @@ def export(
     calls, attributes = _Calls(), state.Attributes(source)
     # By itself, export records only the frames of methods named `forward`.
     frames = mock.patch.object(TracerBase, "_filter_traceback_frames", _innermost_frame)
-    with _TRACING, frames, calls:
+    with _tracing(dynamic_shapes), frames, calls:
         try:
             with _watching(module, calls, attributes):
                 program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)

@@ -1,0 +1,20 @@
+// What `allow-non-finites=false` does, for targets that have no infinity.
+#pragma once
+
+#include <memory>
+
+namespace mlir {
+class Operation;
+class Pass;
+} // namespace mlir
+
+namespace taper::driver {
+
+/// Replaces each infinite constant below `root` by the largest finite one. A
+/// comparison keeps its infinity, so that `isinf` still tells.
+void replaceInfinities(mlir::Operation *root);
+
+/// `torch-replace-infinities`, which does that.
+std::unique_ptr<mlir::Pass> createReplaceInfinitiesPass();
+
+} // namespace taper::driver
