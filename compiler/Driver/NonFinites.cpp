@@ -46,7 +46,8 @@ static bool isComparison(Operation *op) {
 /// Gives what `change` makes of `op` to its users other than comparisons.
 static void changeForUsers(Operation *op,
                            function_ref<void(Operation *)> change) {
-  if (llvm::none_of(op->getUsers(), isComparison) || !isMemoryEffectFree(op))
+  bool mayRepeat = !isa<torch::AtenOp>(op) || isMemoryEffectFree(op);
+  if (llvm::none_of(op->getUsers(), isComparison) || !mayRepeat)
     return change(op);
   if (llvm::all_of(op->getUsers(), isComparison))
     return;

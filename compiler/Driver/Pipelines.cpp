@@ -17,7 +17,13 @@ namespace taper::driver {
 using Names = std::vector<std::string>;
 
 static void addCleanUp(OpPassManager &passes) {
-  passes.addPass(createCanonicalizerPass());
+  // That pattern makes an `arith.select` of tensors, which core does not have.
+  passes.addPass(createCanonicalizerPass(
+      GreedyRewriteConfig()
+          .setUseTopDownTraversal()
+          .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal),
+      /*disabledPatterns=*/{
+          "(anonymous namespace)::ConvertTrivialIfToSelect"}));
   passes.addPass(createCSEPass());
 }
 

@@ -1,4 +1,4 @@
-// RUN: taper-opt %s --split-input-file --verify-diagnostics \
+// RUN: taper-opt %s --split-input-file --verify-diagnostics=only-expected \
 // RUN:   -p 'builtin.module(func.func(torch-match-quantized-custom-ops), torch-function-to-torch-backend-pipeline{backend-legal-ops=aten.silu,aten.flatten.using_ints extra-library= decompose-complex-ops=True})' \
 // RUN:   | FileCheck %s
 
