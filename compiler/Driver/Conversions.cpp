@@ -38,15 +38,6 @@ Names getOperatorNames(ArrayRef<std::string> spellings) {
   return names;
 }
 
-bool holdsDialect(ModuleOp module, StringRef dialect) {
-  WalkResult search = module.walk([&](Operation *op) {
-    return op->getName().getDialectNamespace() == dialect
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  });
-  return search.wasInterrupted();
-}
-
 bool takesOpenSizes(ModuleOp module) {
   for (auto function : module.getOps<func::FuncOp>())
     for (Type type : function.getArgumentTypes())
@@ -93,6 +84,9 @@ private:
   OpPassManager getPasses() const {
     OpPassManager passes(ModuleOp::getOperationName());
     addTorchToCore(passes, getOperatorNames(keep), ops::Calls::All);
+    // The export's own infinities, such as a maximum's start, go afterwards.
+    if (!allowNonFinites)
+      passes.addPass(createReplaceInfinitiesPass());
     addExport(passes);
     return passes;
   }

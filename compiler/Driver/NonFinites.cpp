@@ -1,8 +1,9 @@
 #include "compiler/Driver/NonFinites.h"
 
+#include "compiler/Core/Core.h"
 #include "compiler/Torch/Torch.h"
 
-#include "mlir/IR/TypeUtilities.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Pass/Pass.h"
 
 using namespace mlir;
@@ -25,87 +26,117 @@ static Attribute makeFinite(Attribute value) {
   return value;
 }
 
-/// Null if `op` has other than one result, or its dtype is unknown.
-static Type getResultElement(Operation *op) {
-  if (op->getNumResults() != 1)
-    return {};
-  Type type = op->getResult(0).getType();
-  auto tensor = dyn_cast<torch::BaseTensorType>(type);
-  return tensor ? tensor.getDtype() : getElementTypeOrSelf(type);
+/// Whether an infinity that fills `value` is negative, if there is one.
+static std::optional<bool> getInfinitySign(Value value) {
+  Operation *producer = value.getDefiningOp();
+  auto aten = dyn_cast_or_null<torch::AtenOp>(producer);
+  if (isa_and_present<core::BroadcastOp, core::ReshapeOp, core::RefineOp>(
+          producer) ||
+      (aten && aten.getSchema().name == "aten.scalar_tensor"))
+    return getInfinitySign(producer->getOperand(0));
+  Attribute constant;
+  if (!matchPattern(value, m_Constant(&constant)))
+    return std::nullopt;
+  if (auto splat = dyn_cast<SplatElementsAttr>(constant))
+    constant = splat.getSplatValue<Attribute>();
+  auto number = dyn_cast<FloatAttr>(constant);
+  if (!number || !number.getValue().isInfinity())
+    return std::nullopt;
+  return number.getValue().isNegative();
 }
 
-/// Also a broadcast or a reshape, of any dialect, that only comparisons read.
-static bool isComparison(Operation *op) {
-  Type element = getResultElement(op);
-  StringRef name = op->getName().getStringRef();
-  if (name.contains("broadcast") || name.contains("reshape"))
-    return llvm::all_of(op->getUsers(), isComparison);
-  return element && element.isInteger(1);
+/// Limits what is compared with an infinity to the value that will replace it.
+static void saturateComparison(Operation *op) {
+  for (unsigned side : {0, 1})
+    if (std::optional<bool> isNegative =
+            getInfinitySign(op->getOperand(side))) {
+      OpBuilder builder(op);
+      op->setOperand(1 - side, core::createElementwise(
+                                   builder, op->getLoc(),
+                                   *isNegative ? core::Elementwise::Max
+                                               : core::Elementwise::Min,
+                                   op->getOperands()));
+      return;
+    }
 }
 
-/// Gives what `change` makes of `op` to its users other than comparisons.
-static void changeForUsers(Operation *op,
-                           function_ref<void(Operation *)> change) {
-  bool mayRepeat = !isa<torch::AtenOp>(op) || isMemoryEffectFree(op);
-  if (llvm::none_of(op->getUsers(), isComparison) || !mayRepeat)
-    return change(op);
-  if (llvm::all_of(op->getUsers(), isComparison))
+/// Null unless `value` is a torch tensor of floats.
+static FloatType getFloatDtype(Value value) {
+  auto tensor = dyn_cast<torch::BaseTensorType>(value.getType());
+  return dyn_cast_or_null<FloatType>(tensor ? tensor.getDtype() : Type());
+}
+
+static Value createLargest(Operation *before, FloatType dtype,
+                           bool isNegative) {
+  OpBuilder builder(before);
+  return torch::ConstantFloatOp::create(
+      builder, before->getLoc(),
+      APFloat::getLargest(dtype.getFloatSemantics(), isNegative)
+          .convertToDouble());
+}
+
+static bool isComparison(torch::AtenOp op) {
+  return llvm::is_contained(
+      {"aten.eq", "aten.ne", "aten.lt", "aten.le", "aten.gt", "aten.ge"},
+      op.getSchema().baseName);
+}
+
+static void saturateTorchComparison(torch::AtenOp op) {
+  for (unsigned side : {0, 1}) {
+    Value x = op->getOperand(1 - side);
+    FloatType dtype = getFloatDtype(x);
+    if (!dtype || !getInfinitySign(op->getOperand(side)))
+      continue;
+    Value low = createLargest(op, dtype, true),
+          high = createLargest(op, dtype, false);
+    OpBuilder builder(op);
+    op->setOperand(1 - side,
+                   torch::AtenOp::create(builder, op.getLoc(), "aten.clamp",
+                                         x.getType(), {x, low, high})
+                       ->getResult(0));
     return;
-  Operation *copy = OpBuilder(op).clone(*op);
-  change(copy);
-  op->replaceUsesWithIf(copy->getResults(), [](OpOperand &use) {
-    return !isComparison(use.getOwner());
-  });
-}
-
-/// The infinite numbers that stand for elements, unlike the order of a norm.
-static SmallVector<unsigned> findInfiniteArguments(torch::AtenOp op) {
-  SmallVector<unsigned> positions;
-  for (auto [position, argument] : llvm::enumerate(op.getSchema().arguments))
-    if (auto number =
-            op->getOperand(position).getDefiningOp<torch::ConstantFloatOp>();
-        number && number.getValue().isInfinity() &&
-        llvm::is_contained({"s", "self", "other", "value", "fill_value", "min",
-                            "max", "min_val", "max_val"},
-                           argument.name))
-      positions.push_back(position);
-  return positions;
+  }
 }
 
 /// A Python float has no dtype, so the operator that takes it tells the bound.
+/// Only numbers that stand for elements change, and not the order of a norm.
 static void replaceArguments(torch::AtenOp op) {
-  auto dtype = dyn_cast_or_null<FloatType>(getResultElement(op));
-  SmallVector<unsigned> positions = findInfiniteArguments(op);
-  if (!dtype || positions.empty())
+  if (op->getNumResults() != 1)
     return;
-  changeForUsers(op, [&](Operation *changed) {
-    OpBuilder builder(changed);
-    for (unsigned position : positions) {
-      auto number =
-          changed->getOperand(position).getDefiningOp<torch::ConstantFloatOp>();
-      APFloat largest = APFloat::getLargest(dtype.getFloatSemantics(),
-                                            number.getValue().isNegative());
-      changed->setOperand(
-          position, torch::ConstantFloatOp::create(builder, number.getLoc(),
-                                                   largest.convertToDouble()));
-      if (number->use_empty())
-        number.erase();
-    }
-  });
+  FloatType dtype =
+      getFloatDtype(isComparison(op) ? op->getOperand(0) : op->getResult(0));
+  for (auto [position, argument] : llvm::enumerate(op.getSchema().arguments)) {
+    auto number =
+        op->getOperand(position).getDefiningOp<torch::ConstantFloatOp>();
+    if (!dtype || !number || !number.getValue().isInfinity() ||
+        !llvm::is_contained({"s", "self", "other", "value", "fill_value", "min",
+                             "max", "min_val", "max_val"},
+                            argument.name))
+      continue;
+    op->setOperand(position,
+                   createLargest(op, dtype, number.getValue().isNegative()));
+    if (number->use_empty())
+      number.erase();
+  }
 }
 
 void replaceInfinities(Operation *root) {
+  root->walk([](Operation *op) {
+    if (isa<core::EqOp, core::NeOp, core::LtOp, core::LeOp>(op))
+      saturateComparison(op);
+    else if (auto aten = dyn_cast<torch::AtenOp>(op);
+             aten && isComparison(aten))
+      saturateTorchComparison(aten);
+  });
   root->walk([](Operation *op) {
     if (auto aten = dyn_cast<torch::AtenOp>(op))
       return replaceArguments(aten);
     if (isa<torch::ConstantFloatOp, torch::ConstantNumberOp>(op))
       return;
-    NamedAttrList finite;
     for (NamedAttribute attribute : op->getAttrDictionary())
-      finite.append(attribute.getName(), makeFinite(attribute.getValue()));
-    if (finite.getDictionary(op->getContext()) != op->getAttrDictionary())
-      changeForUsers(op,
-                     [&](Operation *changed) { changed->setAttrs(finite); });
+      if (Attribute finite = makeFinite(attribute.getValue());
+          finite != attribute.getValue())
+        op->setAttr(attribute.getName(), finite);
   });
 }
 

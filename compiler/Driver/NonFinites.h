@@ -10,8 +10,8 @@ class Pass;
 
 namespace taper::driver {
 
-/// Replaces each infinite constant below `root` by the largest finite one. A
-/// comparison keeps its infinity, so that `isinf` still tells.
+/// Replaces each infinite constant below `root` by the largest finite one. In
+/// torch and core, a comparison with it takes both that and infinity as equal.
 void replaceInfinities(mlir::Operation *root);
 
 /// `torch-replace-infinities`, which does that.

@@ -5,6 +5,7 @@
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Passes.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -33,8 +34,32 @@ void addDecomposition(OpPassManager &passes, const Names &keep) {
   addCleanUp(passes);
 }
 
+namespace {
+
+/// Upstream's inliner also drops unused functions and canonicalizes, so it runs
+/// only if there is something to inline.
+struct InlineCalls final : PassWrapper<InlineCalls, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(InlineCalls)
+
+  StringRef getName() const override { return "InlineCalls"; }
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    WalkResult search = module.walk([&](func::CallOp call) {
+      auto callee = module.lookupSymbol<func::FuncOp>(call.getCallee());
+      return WalkResult(success(!callee || callee.isExternal()));
+    });
+    OpPassManager inlining(ModuleOp::getOperationName());
+    inlining.addPass(createInlinerPass());
+    if (search.wasInterrupted() && failed(runPipeline(inlining, module)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
 void addTorchToCore(OpPassManager &passes, const Names &keep,
                     ops::Calls calls) {
+  passes.addPass(std::make_unique<InlineCalls>());
   // An operator that nothing uses need not be supported. CSE waits, because it
   // would spoil the count of those that are missing.
   passes.addPass(createCanonicalizerPass());
@@ -50,16 +75,16 @@ void addCoreToLinalg(OpPassManager &passes) {
   passes.addPass(lowering::createVerifyLinalgContractPass());
 }
 
-bool isStableHloModule(ModuleOp module) {
-  WalkResult search = module.walk([](Operation *op) {
-    StringRef dialect = op->getName().getDialectNamespace();
-    bool found = dialect == "stablehlo" || dialect == "chlo";
-    return found ? WalkResult::interrupt() : WalkResult::advance();
+} // namespace
+
+bool holdsDialect(ModuleOp module, StringRef dialect) {
+  WalkResult search = module.walk([&](Operation *op) {
+    return op->getName().getDialectNamespace() == dialect
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
   });
   return search.wasInterrupted();
 }
-
-} // namespace
 
 Stage getStage(ModuleOp module) {
   auto isTorch = [](Type type) {
@@ -73,7 +98,7 @@ Stage getStage(ModuleOp module) {
   });
   if (search.wasInterrupted())
     return Stage::Torch;
-  if (isStableHloModule(module))
+  if (holdsDialect(module, "stablehlo") || holdsDialect(module, "chlo"))
     return Stage::StableHlo;
   if (codegen::isTosaModule(module))
     return Stage::Tosa;
@@ -83,7 +108,7 @@ Stage getStage(ModuleOp module) {
 LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
                       const lowering::TosaOptions &tosa) {
   if (stage == Stage::StableHlo)
-    return lowerToStableHlo(module, keep, /*keepComposites=*/false);
+    return lowerToStableHlo(module, keep, {});
   PassManager passes(module.getContext());
   Stage from = getStage(module);
   if (stage == Stage::Torch)
@@ -102,12 +127,11 @@ LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
 }
 
 LogicalResult lowerToStableHlo(ModuleOp module, const Names &keep,
-                               bool keepComposites) {
+                               const stablehlo::ExportOptions &options) {
   PassManager passes(module.getContext());
   if (getStage(module) == Stage::Torch)
     addTorchToCore(passes, keep, ops::Calls::All);
-  passes.addPass(stablehlo::createConvertCoreToStableHloPass(
-      {.keepComposites = keepComposites}));
+  passes.addPass(stablehlo::createConvertCoreToStableHloPass(options));
   passes.addPass(stablehlo::createVerifyStableHloContractPass());
   return passes.run(module);
 }

@@ -1,6 +1,7 @@
 // The compositions of passes that take a module from one stage to the next.
 #pragma once
 
+#include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Export/Tosa/Passes.h"
 #include "compiler/Ops/Passes.h"
 
@@ -22,6 +23,8 @@ void addTorchToCore(mlir::OpPassManager &passes,
 /// In the order that a program passes through them.
 enum class Stage : uint8_t { Torch, Core, Linalg, Tosa, StableHlo };
 
+bool holdsDialect(mlir::ModuleOp module, llvm::StringRef dialect);
+
 /// Judged by its ops and types. One that could be core or Linalg is core.
 Stage getStage(mlir::ModuleOp module);
 
@@ -34,7 +37,7 @@ mlir::LogicalResult lowerTo(mlir::ModuleOp module, Stage stage,
 /// As `lowerTo`, for `Stage::StableHlo`.
 mlir::LogicalResult lowerToStableHlo(mlir::ModuleOp module,
                                      const std::vector<std::string> &keep,
-                                     bool keepComposites);
+                                     const stablehlo::ExportOptions &options);
 
 void registerPipelines();
 

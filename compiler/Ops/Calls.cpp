@@ -92,6 +92,11 @@ Operands Declarations::call(Operation *op, StringRef name,
                             const Operands &operands) {
   if (op->getNumRegions() != 0)
     unsupported("regions");
+  if (!op->getDiscardableAttrs().empty())
+    unsupported("the attribute `{0}`, which a call would lose; pass its value "
+                "as an operand",
+                std::string_view(
+                    op->getDiscardableAttrs().begin()->getName().getValue()));
   if (llvm::any_of(op->getOperandTypes(),
                    llvm::IsaPred<torch::MutableTensorType>))
     unsupported("mutable tensors as the arguments of a call");

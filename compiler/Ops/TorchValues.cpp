@@ -97,10 +97,11 @@ std::string getFunctionalName(const torch::Schema &schema) {
 std::optional<StringRef> getCustomName(Operation *op) {
   auto custom = dyn_cast<torch::OperatorOp>(op);
   StringRef name = custom ? custom.getName() : "";
+  name.consume_front("torch.");
   // The importer puts control flow and Python's functions in the last two.
-  if (!name.consume_front("torch.") ||
-      llvm::is_contained({"aten", "prim", "prims", "higher_order", "python"},
-                         name.split('.').first))
+  if (name.empty() || llvm::is_contained({"aten", "prim", "prims", "onnx",
+                                          "higher_order", "python"},
+                                         name.split('.').first))
     return std::nullopt;
   return name;
 }

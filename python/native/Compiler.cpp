@@ -143,11 +143,14 @@ Module lowerModule(const Module &module, Stage stage,
 }
 
 Module lowerToStableHlo(const Module &module,
-                        const std::vector<std::string> &keep, bool composites) {
+                        const std::vector<std::string> &keep, bool composites,
+                        bool shapeAssertions) {
   Module lowered{module.workspace, nullptr, Stage::StableHlo};
   module.workspace->run([&] {
     lowered.op = module.op.get().clone();
-    return driver::lowerToStableHlo(*lowered.op, keep, composites);
+    return driver::lowerToStableHlo(
+        *lowered.op, keep,
+        {.keepComposites = composites, .shapeAssertions = shapeAssertions});
   });
   return lowered;
 }
@@ -219,7 +222,8 @@ NB_MODULE(_compiler, scope) {
       .def("write", writeModule)
       .def("lower", lowerModule, nb::arg(), nb::arg(),
            nb::arg("tosa") = TosaOptions())
-      .def("lower_to_stablehlo", lowerToStableHlo)
+      .def("lower_to_stablehlo", lowerToStableHlo, nb::arg(), nb::arg(),
+           nb::arg("shape_assertions") = true)
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0)
       .def("interpret", interpretModule);

@@ -103,6 +103,14 @@ Module dropShapeBindings(const Module &module) {
   });
 }
 
+bool updatesArguments(const Module &module) {
+  for (auto function : module.op.get().getOps<func::FuncOp>())
+    for (unsigned result = 0; result < function.getNumResults(); ++result)
+      if (function.getResultAttr(result, core::kUpdatesAttr))
+        return true;
+  return false;
+}
+
 /// Each argument that a result updates becomes a mutable tensor, which the
 /// function overwrites instead.
 Module overwriteArguments(const Module &module) {
@@ -211,6 +219,7 @@ void bindEdits(nb::module_ &scope) {
   scope.def("run_pipeline", runPipeline);
   scope.def("rename_function", renameFunction);
   scope.def("drop_shape_bindings", dropShapeBindings);
+  scope.def("updates_arguments", updatesArguments);
   scope.def("overwrite_arguments", overwriteArguments);
   scope.def("split_weights", splitWeights);
 }

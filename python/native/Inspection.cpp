@@ -65,7 +65,7 @@ getAttributes(const OperationView &view) {
   return attributes;
 }
 
-/// The ops of each block of each region.
+/// The arguments' types and the ops of each block of each region.
 nb::list getRegions(const OperationView &view) {
   nb::list regions;
   for (Region &region : view.op->getRegions()) {
@@ -74,7 +74,13 @@ nb::list getRegions(const OperationView &view) {
       nb::list ops;
       for (Operation &op : block)
         ops.append(OperationView{view.owner, &op});
-      blocks.append(ops);
+      nb::list types;
+      for (Type type : block.getArgumentTypes()) {
+        std::string text;
+        llvm::raw_string_ostream(text) << type;
+        types.append(text);
+      }
+      blocks.append(nb::make_tuple(types, ops));
     }
     regions.append(blocks);
   }

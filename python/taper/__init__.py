@@ -1,5 +1,8 @@
 """Taper compiles PyTorch models to fast CPU code."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 # None of these imports PyTorch or the compiler, which a saved program does not need.
 from taper import compiler_utils, fx, ir
 from taper.api import compile, lower
@@ -22,3 +25,10 @@ __all__ = [
     "load",
     "lower",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in ("extras", "torchscript"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from taper import ir
 from taper.errors import Error, UnsupportedError
 from taper.module import Module
 from taper.program import Program, check_threads, encode_path
@@ -33,6 +34,8 @@ def compile(
     target: str = "cpu",
     dynamic_shapes: Any = None,
     threads: int | None = None,
+    output_type: None = None,
+    use_tracing: None = None,
 ) -> Program:
     """Compiles `source` to a program that owns a frozen copy of its weights.
 
@@ -40,6 +43,11 @@ def compile(
     of a `.pt2`, `.mlir` or `.mlirbc` file. The first two are traced on the example `args` and
     `kwargs`, with the sizes that `dynamic_shapes` names left open as in `torch.export.export`.
     """
+    if (output_type, use_tracing) != (None, None):
+        raise Error(
+            "taper.compile makes a program that runs, and takes no output_type or use_tracing; "
+            "for those, use taper.fx.export_and_import(model, *args, output_type=...)"
+        )
     _check_choice("target", target, ["cpu"], unsupported=["opencl", "cuda"])
     count = check_threads(threads)
     # The program copies the weights, so the module may borrow them.
@@ -68,17 +76,19 @@ def lower(
     `keep` lists ATen operators to leave whole, as `"aten.lerp"` for every overload or
     `"aten.lerp.Tensor"` for one. In an export, they and custom operators are calls to declared
     functions. `options` choose a TOSA target: `version`, `profiles`, `extensions`, `level` and
-    `narrow_f64`.
+    `narrow_f64`. StableHLO's only option is `shape_assertions`.
     """
     from taper import _compiler
 
     _check_choice("to", to, _STAGES, unsupported=[])
     if composites and to != "stablehlo":
         raise Error(f"`composites` needs to='stablehlo', not to={to!r}")
-    kept = [_operator_name(each) for each in ([keep] if isinstance(keep, str) else keep)]
-    if options and to != "tosa":
-        raise Error(f"only to='tosa' has options, not to={to!r}")
-    tosa = _tosa_options(options or {})
+    kept = operator_names(keep)
+    options = options or {}
+    if options and to not in ("tosa", "stablehlo"):
+        raise Error(f"only to='tosa' and to='stablehlo' have options, not to={to!r}")
+    tosa = _tosa_options(options if to == "tosa" else {})
+    asserts = _asserts_shapes(options if to == "stablehlo" else {})
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True)
     if kept and module.stage != "torch":
         raise Error(
@@ -86,10 +96,16 @@ def lower(
         )
     if options and module.stage == "tosa":
         raise Error("a TOSA module has its target already, so it takes no `options`")
+    if (options or composites) and module.stage == "stablehlo":
+        raise Error(
+            "a StableHLO module is lowered already, so it takes no `options` or `composites`"
+        )
     if module.stage not in ("torch", to) and (module.stage != "core" or to == "torch"):
         raise Error(f"the module is at stage {module.stage!r}, and cannot go back to {to!r}")
     if to == "stablehlo":
-        return Module(module._native.lower_to_stablehlo(kept, composites), module._structure)
+        return Module(
+            module._native.lower_to_stablehlo(kept, composites, asserts), module._structure
+        )
     return Module(module._native.lower(_compiler.Stage[to], kept, tosa), module._structure)
 
 
@@ -110,6 +126,15 @@ def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
     return tosa
 
 
+def _asserts_shapes(options: Mapping[str, object]) -> bool:
+    for name in options:
+        _check_choice("option", name, ["shape_assertions"], unsupported=[])
+    value = options.get("shape_assertions", True)
+    if not isinstance(value, bool):
+        raise Error(f"the option shape_assertions takes a bool, not {value!r}")
+    return value
+
+
 def _check_choice(
     parameter: str, value: object, choices: Collection[str], unsupported: Collection[str]
 ) -> None:
@@ -120,9 +145,12 @@ def _check_choice(
         raise Error(f"unknown {parameter}={value!r}; Taper has {listed}")
 
 
-def _operator_name(operator: object) -> str:
+def operator_names(operators: Iterable[object]) -> list[str]:
     """Also takes `torch.ops.aten.lerp`, `"torch.aten.lerp"` and `"aten::lerp"`."""
-    return str(operator).removeprefix("torch.").removesuffix(".default").replace("::", ".")
+    return [
+        str(each).removeprefix("torch.").removesuffix(".default").replace("::", ".")
+        for each in ([operators] if isinstance(operators, str) else operators)
+    ]
 
 
 def _import(
@@ -136,15 +164,18 @@ def _import(
 
     if isinstance(source, str | os.PathLike):
         source = Path(source)
-        if source.suffix == ".onnx":
+        suffix = source.suffix.lower()
+        if suffix == ".onnx":
             raise UnsupportedError(f"unsupported source {source}: Taper does not read ONNX")
-        if source.suffix not in (".pt2", ".mlir", ".mlirbc"):
+        if suffix not in (".pt2", ".mlir", ".mlirbc"):
             raise Error(
                 f"cannot tell what {source} holds; expected .pt2, .mlir or .mlirbc. "
                 "A .pt2 file comes from torch.export.save"
             )
-        if source.suffix != ".pt2":
-            source = Module(_compiler.Module.read(encode_path(source)))
+        if suffix != ".pt2":
+            path, source = source, Module(_compiler.Module.read(encode_path(source)))
+            if not ir.Module(source._native).body.operations:
+                raise Error(f"{path} holds no function")
     if isinstance(source, Module):
         if dynamic_shapes is not None:
             raise Error("a module's types fix its shapes, so it takes no `dynamic_shapes`")

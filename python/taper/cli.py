@@ -273,7 +273,7 @@ def _get_dtype(spec: TensorSpec) -> np.dtype[Any]:
 
 
 def _open_program(options: argparse.Namespace) -> Program:
-    if Path(options.program).suffix in _SOURCE_SUFFIXES:
+    if Path(options.program).suffix.lower() in _SOURCE_SUFFIXES:
         return taper.compile(options.program, threads=options.threads)
     try:
         return taper.load(options.program, threads=options.threads)

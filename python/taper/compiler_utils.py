@@ -43,6 +43,24 @@ class OutputType(enum.Enum):
         return OutputType[name]
 
 
+#: The pipeline from the torch dialect to each export.
+EXPORT_PIPELINES = {
+    each: f"torch-backend-to-{each.value}-backend-pipeline"
+    for each in (OutputType.LINALG_ON_TENSORS, OutputType.TOSA, OutputType.STABLEHLO)
+}
+
+
+def lower_mlir_module(verbose: bool, output_type: str | OutputType, module: ir.Module) -> ir.Module:
+    """Lowers a module of the torch dialect to an export, in place, and returns it."""
+    output_type = OutputType.get(output_type)
+    if output_type in EXPORT_PIPELINES:
+        description = f"Lowering to {output_type.value}"
+        run_pipeline_with_repro_report(module, EXPORT_PIPELINES[output_type], description)
+    if verbose:
+        print(module.text(weights=False))
+    return module
+
+
 def run_pipeline_with_repro_report(
     module: ir.Module, pipeline: str, description: str, enable_ir_printing: bool = False
 ) -> None:

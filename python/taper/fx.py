@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from taper import api, ir
-from taper.compiler_utils import OutputType, as_compiler_error, printing_passes
+from taper.compiler_utils import EXPORT_PIPELINES, OutputType, as_compiler_error, printing_passes
 from taper.errors import Error, UnsupportedError
 from taper.module import Module
 
@@ -42,6 +42,7 @@ def export_and_import(
     **kwargs: Any,
 ) -> ir.Module:
     """Traces `f` on `args` and `kwargs`, unless it is an `ExportedProgram`, and lowers it."""
+    from taper import _compiler
     from taper.importer import exported, tracing
 
     output_type = OutputType.get(output_type)
@@ -49,12 +50,17 @@ def export_and_import(
     program = tracing.export(f, args, kwargs, dynamic_shapes, strict=strict)
     if program is f:
         _refuse_unknown(kwargs, program.call_spec.in_spec.child(1).context)
+        if args or kwargs:
+            warnings.warn(
+                "example arguments have no effect on an exported program, whose shapes are fixed",
+                stacklevel=2,
+            )
     if decomposition_table:
         program = program.run_decompositions(dict(decomposition_table))
     if enable_graph_printing:
         program.graph_module.print_readable()
     module = exported.import_program(program, tracing.parameter_names(f), copy_weights=True)
-    overwrites = experimental_support_mutation and _updates_arguments(module)
+    overwrites = experimental_support_mutation and _compiler.updates_arguments(module._native)
     if overwrites and output_type not in _TORCH_TYPES:
         raise UnsupportedError(
             "unsupported experimental_support_mutation=True in an export, which has no mutable "
@@ -122,11 +128,6 @@ def _refuse_unknown(given: Iterable[str], traced: Collection[str]) -> None:
             raise Error(f"{keyword}= is no keyword of export_and_import or of the exported program")
 
 
-def _updates_arguments(module: Module) -> bool:
-    (function,) = ir.Module(module._native).body
-    return "taper.updates =" in function.attributes.get("res_attrs", "")
-
-
 def _lower(
     module: Module,
     output_type: OutputType,
@@ -143,8 +144,16 @@ def _lower(
 
     if not isinstance(name, str) or not name:
         raise Error(f"a function's name must be a string that is not empty, but got {name!r}")
-    if output_type is OutputType.RAW and (legal_ops or enable_ir_printing):
-        keyword = "backend_legal_ops" if legal_ops else "enable_ir_printing"
+    kept = api.operator_names(legal_ops or ())
+    if kept and output_type in EXPORT_PIPELINES:
+        warnings.warn(
+            "unlike torch-mlir, an export leaves backend_legal_ops as calls that its consumer "
+            "must implement. Omit the keyword to lower them; taper.lower(keep=...) makes the "
+            "calls without this warning",
+            stacklevel=3,
+        )
+    if output_type is OutputType.RAW and (kept or enable_ir_printing):
+        keyword = "backend_legal_ops" if kept else "enable_ir_printing"
         warnings.warn(f"{keyword} has no effect on RAW output, which is not lowered", stacklevel=3)
     native = _compiler.rename_function(module._native, name)
     # An export always profits from knowing which sizes are equal.
@@ -156,11 +165,14 @@ def _lower(
     if output_type is not OutputType.RAW:
         try:
             with printing_passes(module, enable_ir_printing):
-                module = api.lower(module, to=_STAGES[output_type], keep=legal_ops or ())
+                if allow_non_finites or output_type is OutputType.TORCH:
+                    native = api.lower(module, to=_STAGES[output_type], keep=kept)._native
+                else:
+                    options = f"{{allow-non-finites=false keep={','.join(kept)}}}"
+                    native = _compiler.run_pipeline(native, EXPORT_PIPELINES[output_type] + options)
         except Error as error:
             raise as_compiler_error(error, str(error)) from None
-    native = module._native
-    if not allow_non_finites:
+    if not allow_non_finites and output_type in _TORCH_TYPES:
         native = _compiler.run_pipeline(native, "torch-replace-infinities")
     if overwrites:
         native = _compiler.overwrite_arguments(native)

@@ -5,11 +5,12 @@ These are views. They print and describe ops, but cannot build or change them.
 
 from __future__ import annotations
 
+import enum
 import io
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from taper import module
@@ -32,6 +33,17 @@ class Context:
         return None
 
 
+class WalkOrder(enum.Enum):
+    PRE_ORDER = 0
+    POST_ORDER = 1
+
+
+class WalkResult(enum.Enum):
+    ADVANCE = 0
+    INTERRUPT = 1
+    SKIP = 2
+
+
 @dataclass(frozen=True)
 class Value:
     #: As MLIR prints it.
@@ -41,6 +53,7 @@ class Value:
 @dataclass(frozen=True)
 class Block:
     operations: list[Operation]
+    arguments: list[Value] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Operation]:
         return iter(self.operations)
@@ -91,10 +104,26 @@ class Operation:
 
     @property
     def regions(self) -> list[Region]:
-        return [
-            Region([Block([Operation(op, self.context) for op in block]) for block in region])
-            for region in self._native.regions()
-        ]
+        def view(types: list[str], ops: list[_compiler.Operation]) -> Block:
+            return Block([Operation(op, self.context) for op in ops], list(map(Value, types)))
+
+        return [Region([view(*block) for block in region]) for region in self._native.regions()]
+
+    def walk(
+        self,
+        callback: Callable[[Operation], WalkResult | None],
+        walk_order: WalkOrder = WalkOrder.POST_ORDER,
+    ) -> None:
+        """Calls `callback` on this op and on every op inside it."""
+
+        def goes_on(op: Operation) -> bool:
+            is_first = walk_order is WalkOrder.PRE_ORDER
+            if is_first and (result := callback(op)) in (WalkResult.INTERRUPT, WalkResult.SKIP):
+                return result is WalkResult.SKIP
+            inner = (each for region in op.regions for block in region for each in block)
+            return all(map(goes_on, inner)) and (is_first or callback(op) != WalkResult.INTERRUPT)
+
+        goes_on(self)
 
     def verify(self) -> bool:
         """Returns True, or raises the verifier's error."""

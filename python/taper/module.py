@@ -71,7 +71,7 @@ class Module:
             )
         name = encode_path(path)
         if weights != "arguments":
-            self._native.write(name, name.endswith(b".mlirbc"), weights == "embed")
+            self._native.write(name, name.lower().endswith(b".mlirbc"), weights == "embed")
             return
         if name.endswith(b".safetensors"):
             raise Error(f"{path} is where the weights go; give the module another suffix")

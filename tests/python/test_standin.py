@@ -1,6 +1,7 @@
 """`import taper as torch_mlir`."""
 
 import copy
+import importlib
 import io
 import shlex
 import shutil
@@ -165,7 +166,8 @@ class TestExportAndImport:
     @pytest.mark.parametrize("output_type", OutputType)
     def test_infinities_become_finite(self, output_type):
         def mask(x):
-            return x.masked_fill(x < 0, -torch.inf), x.isinf(), x[:2].norm(torch.inf)
+            filled = x.masked_fill(x < 0, -torch.inf)
+            return filled, filled == -torch.inf, x.isinf(), x[:2].norm(torch.inf)
 
         x = torch.tensor([-3.0, 2.0, torch.inf])
         module = fx.export_and_import(mask, x, output_type=output_type, allow_non_finites=False)
@@ -173,6 +175,17 @@ class TestExportAndImport:
         run = stablehlo_runner.load(module) if is_xla else torch_mlir.compile(module)
         expected = [x.masked_fill(x < 0, torch.finfo().min), *mask(x)[1:]]
         torch.testing.assert_close(list(run(x)), expected)
+        assert "0xFF800000" not in str(module) and "0x7F800000" not in str(module)
+
+    def test_a_masked_row_stays_zero_without_infinities(self):
+        def attend(q, mask):
+            return nn.functional.scaled_dot_product_attention(q, q, q, mask)
+
+        inputs = torch.randn(1, 2, 2), torch.tensor([[True, False], [False, False]])
+        module = fx.export_and_import(
+            attend, *inputs, output_type="linalg-on-tensors", allow_non_finites=False
+        )
+        torch.testing.assert_close(torch_mlir.compile(module)(*inputs), attend(*inputs))
 
     @pytest.mark.parametrize("output_type", ["torch", "linalg-on-tensors"])
     def test_a_legal_op_that_matches_nothing_warns(self, model, x, output_type):
@@ -192,9 +205,54 @@ class TestExportAndImport:
 
     def test_misspelt_keyword_with_an_exported_program(self, model, x):
         program = torch.export.export(model, (x,), {"scale": 2.0})
-        assert "aten.linear" in str(fx.export_and_import(program, x, scale=2.0))
+        with pytest.warns(UserWarning, match="example arguments have no effect"):
+            assert "aten.linear" in str(fx.export_and_import(program, x, scale=2.0))
         with pytest.raises(torch_mlir.Error, match="outputtype= is no keyword"):
             fx.export_and_import(program, outputtype="tosa")
+
+    def test_legal_ops_that_become_calls_warn(self, model, x):
+        with pytest.warns(UserWarning, match="calls that its consumer must implement"):
+            fx.export_and_import(model, x, output_type="tosa", backend_legal_ops=["aten.lerp"])
+
+    def test_old_calls_point_to_new_ones(self, model, x):
+        with pytest.raises(torch_mlir.Error, match="export_and_import"):
+            torch_mlir.compile(model, x, output_type="tosa")
+        with pytest.raises(ImportError, match="export_and_import"):
+            torch_mlir.torchscript.compile(model, x)
+        with pytest.raises(ImportError, match="decomposition_table"):
+            importlib.import_module("taper.extras.fx_decomp_util")
+        module = torch_mlir.compiler_utils.lower_mlir_module(
+            False, "tosa", fx.export_and_import(model, x)
+        )
+        torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
+
+    def test_walk_and_block_arguments(self):
+        module = fx.export_and_import(lambda x: x.tanh(), torch.ones(2))
+        [argument] = module.body.operations[0].regions[0].blocks[0].arguments
+        assert argument.type == "!torch.vtensor<[2],f32>"
+
+        def visit(order, results):
+            names = []
+            module.operation.walk(lambda op: names.append(op.name) or results.get(op.name), order)
+            return names
+
+        inner, outer = ["torch.aten.tanh", "func.return"], ["builtin.module", "func.func"]
+        assert visit(ir.WalkOrder.POST_ORDER, {}) == inner + outer[::-1]
+        assert visit(ir.WalkOrder.PRE_ORDER, {"func.func": ir.WalkResult.SKIP}) == outer
+        assert visit(ir.WalkOrder.POST_ORDER, {inner[0]: ir.WalkResult.INTERRUPT}) == inner[:1]
+
+    def test_shape_assertions_can_be_left_out(self):
+        module = fx.export_and_import(
+            lambda x: x + 1,
+            torch.ones(3),
+            dynamic_shapes=({0: Dim("n", max=9)},),
+            import_symbolic_shape_expressions=True,
+        )
+        for asserts in (True, False):
+            lowered = torch_mlir.lower(
+                module, to="stablehlo", options={"shape_assertions": asserts}
+            )
+            assert ("shape_assertion" in str(lowered)) == asserts
 
     def test_einsum_keeps_dynamic_sizes(self, monkeypatch):
         def chain(a, b, c):

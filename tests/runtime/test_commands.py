@@ -120,6 +120,13 @@ func.func @main(%x: !T) -> !T {
     )
 
 
+def test_suffix_in_capitals_and_empty_file(run):
+    run("lower scale.pt2 --to core -o CAPITALS.MLIRBC")
+    assert "linalg.generic" in run("lower CAPITALS.MLIRBC --to linalg")
+    Path("empty.mlir").touch()
+    assert "empty.mlir holds no function" in run("lower empty.mlir --to linalg", 1)
+
+
 def test_run_takes_scalars_and_keeps_names_in_the_folder(run, tmp_path):
     Path("scalars.mlir").write_text("""
 func.func @main(%a: i64, %b: f64, %c: i1)
