@@ -39,6 +39,8 @@ static Value readElement(const Tensor &x) {
 Scalar item(const Tensor &x) {
   if (x.isNumber())
     return *x.getNode().number;
+  if (isUnsigned(x.dtype()) && x.dtype() != DType::UInt64 && !x.isBool())
+    return itemSize(x, Size(0), std::nullopt);
   Scalar number = Emitter::get().wrapScalar(readElement(x));
   if (x.dtype() == DType::UInt64)
     require(number >= 0, "the element does not fit a signed 64-bit integer");

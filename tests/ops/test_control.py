@@ -228,8 +228,9 @@ def first_rows(x, count):
 
 
 @paths(open_sizes=True)
-def test_traced_item_as_a_size(path):
+@pytest.mark.parametrize("dtype", [torch.int64, torch.uint8])
+def test_traced_item_as_a_size(path, dtype):
     x = torch.randn(4, 2)
-    run = build(taper.fx.export_and_import(first_rows, x, torch.tensor(2)), path)
-    for count in map(torch.tensor, (0, 1, 4)):
+    run = build(taper.fx.export_and_import(first_rows, x, torch.tensor(2, dtype=dtype)), path)
+    for count in torch.tensor([0, 1, 4], dtype=dtype):
         assert_same(run(x, count), first_rows(x, count))

@@ -101,6 +101,7 @@ class TestExportAndImport:
         assert "aten.lerp" not in str(module)
         torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
 
+    @pytest.mark.filterwarnings("ignore:unlike torch-mlir")
     def test_backend_legal_ops(self, model, x):
         options = {"backend_legal_ops": ["aten.lerp.Tensor"]}
         assert "torch.aten.lerp" in str(
@@ -188,6 +189,7 @@ class TestExportAndImport:
         torch.testing.assert_close(torch_mlir.compile(module)(*inputs), attend(*inputs))
 
     @pytest.mark.parametrize("output_type", ["torch", "linalg-on-tensors"])
+    @pytest.mark.filterwarnings("ignore:unlike torch-mlir")
     def test_a_legal_op_that_matches_nothing_warns(self, model, x, output_type):
         with pytest.warns(
             UserWarning, match=r"nothing is kept for aten.addmm, .* aten.lerp.Tensor"
