@@ -6,7 +6,9 @@ import pytest
 import torch
 
 import taper
-from tests.ops.harness import PATHS, assert_same, build
+from tests.ops.harness import assert_same, build
+
+PATHS = ("interpreter", "decomposed", "cpu")
 
 TYPES = """
 !V = !torch.vtensor<[3],f32>
