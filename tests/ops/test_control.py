@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import taper
-from tests.ops.harness import assert_same, build
+from tests.ops import harness
+from tests.ops.harness import assert_same
 
 PATHS = ("interpreter", "decomposed", "cpu")
 
@@ -38,9 +39,14 @@ def text(tmp_path):
     return write
 
 
+def build(source, path):
+    """The options are TOSA's, for its loops and for a float that a loop carries."""
+    return harness.build(source, path, extensions=["controlflow"], narrow_f64=True)
+
+
 def paths(*, open_sizes):
-    """TOSA's sizes are static, and XLA's cannot depend on data."""
-    chosen = [each for each in PATHS if each != "stablehlo"] if open_sizes else PATHS
+    """TOSA cannot compute sizes, and XLA's cannot depend on data."""
+    chosen = [each for each in PATHS if each != "stablehlo"] if open_sizes else [*PATHS, "tosa"]
     return pytest.mark.parametrize("path", chosen)
 
 
