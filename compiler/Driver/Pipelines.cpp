@@ -18,13 +18,18 @@ namespace taper::driver {
 using Names = std::vector<std::string>;
 
 static void addCleanUp(OpPassManager &passes) {
-  // That pattern makes an `arith.select` of tensors, which core does not have.
+  // The first makes an `arith.select` of tensors, which core does not have. The
+  // second gives a loop other results than operands, which TOSA's and
+  // StableHLO's loops cannot have.
+  Names disabled;
+  for (StringRef pattern :
+       {"ConvertTrivialIfToSelect", "RemoveDeadRegionBranchOpSuccessorInputs"})
+    disabled.push_back("(anonymous namespace)::" + pattern.str());
   passes.addPass(createCanonicalizerPass(
       GreedyRewriteConfig()
           .setUseTopDownTraversal()
           .setRegionSimplificationLevel(GreedySimplifyRegionLevel::Normal),
-      /*disabledPatterns=*/{
-          "(anonymous namespace)::ConvertTrivialIfToSelect"}));
+      disabled));
   passes.addPass(createCSEPass());
 }
 

@@ -186,7 +186,7 @@ func.func @f(%x: !V) -> !V {
 }"""
 
 
-@pytest.mark.parametrize("path", PATHS)
+@paths(open_sizes=False)
 def test_loop_on_a_condition_from_data(text, path):
     acc = X.tanh()
     while acc.max() > 0.5:
