@@ -20,6 +20,8 @@ inline constexpr llvm::StringLiteral kOperatorAttr = "taper.operator";
 /// order. A constant stands for itself, a list is an array and None is `unit`.
 /// A tensor or a run-time number is `{operand = N}`, the call's operand N.
 inline constexpr llvm::StringLiteral kArgumentsAttr = "taper.arguments";
+/// On the declaration, a unit: two equal calls may differ, or have effects.
+inline constexpr llvm::StringLiteral kImpureAttr = "taper.impure";
 
 struct OperatorCall {
   mlir::StringAttr name;

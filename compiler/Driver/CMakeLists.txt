@@ -1,5 +1,6 @@
 taper_library(TaperSession SOURCES
   Conversions.cpp
+  ModuleText.cpp
   NonFinites.cpp
   Pipelines.cpp
   PipelineText.cpp

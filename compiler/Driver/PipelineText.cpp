@@ -32,6 +32,10 @@ constexpr Entry kRenamed[] = {
      "torch-finalizing-backend-type-conversion"},
     {"torch-verify-backend-contract-no-decompositions",
      "torch-verify-backend-contract"},
+    {"torch-lower-to-backend-contract",
+     "torch-function-to-torch-backend-pipeline"},
+    {"torch-adjust-calling-conventions", "torch-reduce-op-variants"},
+    {"torch-refine-public-return", "torch-refine-types"},
     {"torch-maximize-value-semantics", "torch-reduce-op-variants"},
     {"torch-match-quantized-custom-ops", "torch-match-custom-ops"},
 };
@@ -44,7 +48,17 @@ constexpr StringLiteral kNoQuantization =
 constexpr StringLiteral kNotNeeded =
     "leave it out, since Taper's conversions do not depend on it";
 
+constexpr StringLiteral kNoCalculations =
+    "Taper has no shape or dtype functions; torch-refine-types infers both";
+
 constexpr Entry kAbsent[] = {
+    {"torch-erase-module-initializer", kNoObjects},
+    {"torch-reify-shape-calculations", kNoCalculations},
+    {"torch-reify-dtype-calculations", kNoCalculations},
+    {"torch-simplify-shape-calculations", kNoCalculations},
+    {"torch-simplify-dtype-calculations", kNoCalculations},
+    {"torch-drop-abstract-interp-calculations", kNoCalculations},
+    {"torch-restructure-non-constant-axes", kNotNeeded},
     {"torch-globalize-object-graph", kNoObjects},
     {"torch-prepare-for-globalize-object-graph", kNoObjects},
     {"torch-inline-global-slots", kNoObjects},
@@ -111,7 +125,7 @@ bool isModule(const Element &element) {
 
 bool isFunction(const Element &element) {
   return element.isAnchor &&
-         llvm::is_contained({"func.func", "builtin.func", "func"},
+         llvm::is_contained({"func.func", "builtin.func", "func", "any"},
                             element.name);
 }
 
@@ -121,6 +135,8 @@ bool needsModule(StringRef name) {
   return name.starts_with("convert-torch-") || name.starts_with("torch-");
 }
 
+/// Joining two pipelines nests their anchors. No input has a module inside its
+/// module, so the passes of an inner `builtin.module` go to the outer one.
 Expected<std::string> respell(ArrayRef<Element> elements, bool onFunctions) {
   std::vector<std::string> parts, nested;
   auto closeFunction = [&] {
@@ -130,8 +146,7 @@ Expected<std::string> respell(ArrayRef<Element> elements, bool onFunctions) {
   };
   for (const Element &element : elements) {
     if (element.isAnchor &&
-        (onFunctions ||
-         (!isModule(element) && !isFunction(element) && element.name != "any")))
+        (onFunctions || (!isModule(element) && !isFunction(element))))
       return createStringError(
           "the passes in `" + element.name +
           "(...)` would never run; nest passes under builtin.module, or under "
@@ -141,8 +156,6 @@ Expected<std::string> respell(ArrayRef<Element> elements, bool onFunctions) {
                          : respellPass(element.name);
     if (!text)
       return text;
-    if (element.isAnchor && !isFunction(element))
-      *text = (isModule(element) ? "builtin.module(" : "any(") + *text + ")";
     *text += element.options;
     if (onFunctions && !needsModule(*text)) {
       nested.push_back(*text);
@@ -187,6 +200,9 @@ Expected<std::string> respellPipeline(StringRef pipeline) {
 LogicalResult runPipeline(ModuleOp module, StringRef pipeline) {
   registerPasses();
   MLIRContext *context = module.getContext();
+  DialectRegistry upstream;
+  registerUpstreamDialects(upstream);
+  context->appendDialectRegistry(upstream);
   Location nowhere = UnknownLoc::get(context);
   Expected<std::string> text = respellPipeline(pipeline);
   if (!text)

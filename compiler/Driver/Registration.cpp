@@ -19,7 +19,9 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/Transforms/Passes.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/InitAllPasses.h"
 
 #include <mutex>
 
@@ -38,11 +40,13 @@ void registerDialects(DialectRegistry &registry) {
   lowering::registerTosaDialect(registry);
 }
 
+void registerUpstreamDialects(DialectRegistry &registry) {
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+}
+
 static void registerEachPass() {
-  registerPass([] { return createCanonicalizerPass(); });
-  registerPass(createCSEPass);
-  registerPass(createStripDebugInfoPass);
-  registerPass(createSymbolDCEPass);
+  registerAllPasses();
   codegen::registerCodegenPasses();
   registerPass([] { return ops::createConvertTorchToCorePass(); });
   registerPass([] { return ops::createDecomposeComplexOpsPass(); });

@@ -10,6 +10,9 @@ namespace taper::driver {
 /// Every dialect of a module that Taper reads or writes.
 void registerDialects(mlir::DialectRegistry &registry);
 
+/// All that the passes of `mlir-opt` need, for pipelines that users write.
+void registerUpstreamDialects(mlir::DialectRegistry &registry);
+
 /// Taper's passes and pipelines, and the upstream passes that they use.
 void registerPasses();
 

@@ -73,15 +73,18 @@ static SmallVector<Type> getMemberTypes(Value result) {
 }
 
 StringAttr Declarations::declare(StringRef name, FunctionType type,
-                                 ArrayAttr arguments, Location loc) {
+                                 ArrayAttr arguments, Operation *op) {
   OpBuilder builder(type.getContext());
-  DictionaryAttr attributes = builder.getDictionaryAttr(
-      {{core::kArgumentsAttr, arguments},
-       {core::kOperatorAttr, builder.getStringAttr(name)}});
+  NamedAttrList list;
+  list.set(core::kArgumentsAttr, arguments);
+  list.set(core::kOperatorAttr, builder.getStringAttr(name));
+  if (!isa<torch::AtenOp>(op) || !isMemoryEffectFree(op))
+    list.set(core::kImpureAttr, builder.getUnitAttr());
+  DictionaryAttr attributes = list.getDictionary(builder.getContext());
   StringAttr &symbol = declared[{attributes, type}];
   if (!symbol) {
-    auto function =
-        func::FuncOp::create(builder, loc, name, type, attributes.getValue());
+    auto function = func::FuncOp::create(builder, op->getLoc(), name, type,
+                                         attributes.getValue());
     function.setPrivate();
     symbol = symbols.insert(function);
   }
@@ -108,11 +111,10 @@ Operands Declarations::call(Operation *op, StringRef name,
 
   Emitter &emitter = Emitter::get();
   auto type = emitter.getBuilder().getFunctionType(ValueRange(inputs), types);
-  ValueRange values =
-      emitter
-          .create<func::CallOp>(declare(name, type, arguments, op->getLoc()),
-                                types, inputs)
-          .getResults();
+  ValueRange values = emitter
+                          .create<func::CallOp>(
+                              declare(name, type, arguments, op), types, inputs)
+                          .getResults();
   Operands results;
   for (Value result : op->getResults()) {
     size_t count = getMemberTypes(result).size();

@@ -19,7 +19,7 @@ public:
 
 private:
   mlir::StringAttr declare(llvm::StringRef name, mlir::FunctionType type,
-                           mlir::ArrayAttr arguments, mlir::Location loc);
+                           mlir::ArrayAttr arguments, mlir::Operation *op);
 
   mlir::SymbolTable symbols;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, mlir::StringAttr>

@@ -110,6 +110,9 @@ static bool isCast(Operation *op) {
 
 //===-- Signatures --------------------------------------------------------===//
 
+/// On an unused argument, whose cast any clean-up removes: the cast's type.
+static constexpr StringLiteral kTargetTypeAttr = "taper.target_type";
+
 /// Changes the signature, and leaves the types inside the body as they are.
 static void setSignature(func::FuncOp function, FunctionType type) {
   function.setType(type);
@@ -141,11 +144,18 @@ void restoreSignature(Operation *function, FunctionType original) {
             !isa<torch::MutableTensorType>(before) &&
             (isa<torch::ValueTensorType>(before) || getBuiltinType(before)));
   };
-  if (llvm::equal(original.getInputs(), converted.getArgumentTypes(),
-                  isCastable) &&
-      llvm::equal(original.getResults(), converted.getResultTypes(),
-                  isCastable))
-    setSignature(converted, original);
+  if (!llvm::equal(original.getInputs(), converted.getArgumentTypes(),
+                   isCastable) ||
+      !llvm::equal(original.getResults(), converted.getResultTypes(),
+                   isCastable))
+    return;
+  for (BlockArgument argument : converted.getArguments())
+    if (unsigned number = argument.getArgNumber();
+        argument.use_empty() &&
+        argument.getType() != getBuiltinType(original.getInput(number)))
+      converted.setArgAttr(number, kTargetTypeAttr,
+                           TypeAttr::get(argument.getType()));
+  setSignature(converted, original);
 }
 
 /// Targets differ in their types, so the casts that one left decide.
@@ -154,6 +164,10 @@ static FailureOr<FunctionType> chooseSignature(func::FuncOp function) {
       llvm::map_to_vector(function.getArgumentTypes(), getBuiltinType);
   SmallVector<Type> results =
       llvm::map_to_vector(function.getResultTypes(), getBuiltinType);
+  for (auto [number, type] : llvm::enumerate(inputs))
+    if (auto stated = dyn_cast_if_present<TypeAttr>(
+            function.removeArgAttr(number, kTargetTypeAttr)))
+      type = stated.getValue();
   for (BlockArgument argument : function.getArguments())
     for (Operation *user : argument.getUsers())
       if (isCast(user) && torch::isTorchType(argument.getType()))

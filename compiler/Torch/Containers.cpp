@@ -1,6 +1,8 @@
 // Folds lists, tuples and dicts, and replaces changes to a list by new lists.
 #include "compiler/Torch/Rewrites.h"
 
+#include "mlir/Interfaces/CallInterfaces.h"
+
 using namespace mlir;
 
 namespace taper::torch {
@@ -39,7 +41,8 @@ bool isChanged(Value container) {
   };
   for (size_t i = 0; i < names.size(); ++i)
     for (Operation *user : names[i].getUsers()) {
-      if (changesContainer(user))
+      // Inlining shows what a callee does.
+      if (changesContainer(user) || isa<CallOpInterface>(user))
         return true;
       if (!mayAlias(user))
         continue;
@@ -111,9 +114,10 @@ Value slice(Rewrite &r, ValueRange members) {
 }
 
 Value repeat(Rewrite &r, ValueRange members) {
-  constexpr int64_t longest = 1024;
+  constexpr int64_t longest = 1 << 16;
   std::optional<int64_t> times = getConstantInt(r[1]);
-  if (!times || *times > longest)
+  auto length = std::max<int64_t>(members.size(), 1);
+  if (!times || (*times > 1 && *times > longest / length))
     return {};
   Members repeated;
   for (int64_t i = 0; i < *times; ++i)

@@ -16,10 +16,15 @@ static SmallVector<Value> castAll(OpBuilder &builder, ValueRange values,
   return casts;
 }
 
+static bool canReplace(Operation *op, Block &block) {
+  return llvm::equal(block.getTerminator()->getOperandTypes(),
+                     op->getResultTypes(), isSubtype);
+}
+
 static LogicalResult replaceByBlock(Operation *op, Block &block,
                                     PatternRewriter &rewriter) {
   Operation *yield = block.getTerminator();
-  if (!llvm::equal(yield->getOperandTypes(), op->getResultTypes(), isSubtype))
+  if (!canReplace(op, block))
     return failure();
   rewriter.inlineBlockBefore(&block, op);
   rewriter.setInsertionPoint(op);
@@ -53,7 +58,7 @@ LogicalResult IfOp::canonicalize(IfOp op, PatternRewriter &rewriter) {
   // A branch that raises is a check ahead of the other branch.
   for (unsigned branch : {0, 1}) {
     AtenOp raise = findRaise(op->getRegion(branch));
-    if (!raise)
+    if (!raise || !canReplace(op, op->getRegion(1 - branch).front()))
       continue;
     Value holds = op.getCondition();
     if (branch == 0)
@@ -66,9 +71,27 @@ LogicalResult IfOp::canonicalize(IfOp op, PatternRewriter &rewriter) {
   return failure();
 }
 
+static constexpr int64_t kLongestLoop = 1024;
+
+/// How many ops `block` has once its loops are unrolled.
+static double countUnrolled(Block &block) {
+  double count = 0;
+  for (Operation &op : block) {
+    auto loop = dyn_cast<LoopOp>(op);
+    int64_t trips =
+        loop ? getConstantInt(loop.getMaxTripCount()).value_or(1) : 1;
+    count += 1;
+    for (Region &region : op.getRegions())
+      for (Block &inner : region)
+        count +=
+            countUnrolled(inner) * std::clamp<int64_t>(trips, 1, kLongestLoop);
+  }
+  return count;
+}
+
 /// Unrolls a `for` loop of a constant length.
 LogicalResult LoopOp::canonicalize(LoopOp op, PatternRewriter &rewriter) {
-  constexpr int64_t longest = 1024;
+  constexpr double mostOps = 1 << 17;
   Block &body = op.getBody().front();
   auto next = cast<LoopConditionOp>(body.getTerminator());
   auto starts = op.getInitialCondition().getDefiningOp<ConstantBoolOp>();
@@ -80,7 +103,8 @@ LogicalResult LoopOp::canonicalize(LoopOp op, PatternRewriter &rewriter) {
     return failure();
   if (*count > 0 && !goesOn.getValue())
     count = 1;
-  if (*count > longest)
+  if (*count > kLongestLoop ||
+      (*count > 1 && *count * countUnrolled(body) > mostOps))
     return failure();
 
   SmallVector<Value> carried =

@@ -102,8 +102,12 @@ Value foldNumbers(Rewrite &r) {
   Kind kind = schema.returns[0].type.kind;
   bool rounds =
       llvm::is_contained({"aten.ceil", "aten.floor"}, schema.baseName);
+  bool staysWhole = llvm::all_of(operands, isWhole) &&
+                    !llvm::is_contained({"aten.sqrt", "aten.log", "aten.div"},
+                                        schema.baseName) &&
+                    (schema.baseName != "aten.pow" || *b >= 0);
   if (kind == Kind::Scalar)
-    kind = rounds || llvm::all_of(operands, isWhole) ? Kind::Int : Kind::Float;
+    kind = rounds || staysWhole ? Kind::Int : Kind::Float;
   if (kind == Kind::Bool)
     return r.flag(*value != 0);
   if (kind == Kind::Float)
@@ -339,6 +343,15 @@ void addTensorRules(RewritePatternSet &patterns) {
     return getDtype(r) ? r.flag(isa<mlir::FloatType>(getDtype(r))) : Value();
   });
   // The dialect's tensors are strided, and on no particular device.
+  // Outside training the result is the input itself, so a write reaches both.
+  for (StringRef name : {"aten.dropout", "aten.alpha_dropout",
+                         "aten.feature_dropout", "aten.feature_alpha_dropout"})
+    addRule(patterns, name, [](Rewrite &r) {
+      auto trains = r[2].getDefiningOp<ConstantBoolOp>();
+      bool isMutable = isa<MutableTensorType>(r[0].getType()) &&
+                       isa<MutableTensorType>(r.getResultType());
+      return trains && !trains.getValue() && isMutable ? r[0] : Value();
+    });
   addRule(patterns, "prim.layout", [](Rewrite &r) { return r.integer(0); });
   addRule(patterns, "prim.device", [](Rewrite &r) -> Value {
     return r.create<ConstantDeviceOp>(StringRef("cpu"));

@@ -29,6 +29,22 @@ constexpr std::string_view kHiddenWrites[] = {
     "aten.batch_norm_update_stats", "aten.cudnn_batch_norm",
     "aten.instance_norm",           "aten.miopen_batch_norm",
     "aten.native_batch_norm"};
+// These may return their tensor itself, or a view of it.
+constexpr std::string_view kUnmarkedViews[] = {"aten._unsafe_view",
+                                               "aten.alpha_dropout",
+                                               "aten.atleast_1d",
+                                               "aten.atleast_2d",
+                                               "aten.atleast_3d",
+                                               "aten.conj_physical",
+                                               "aten.dropout",
+                                               "aten.feature_alpha_dropout",
+                                               "aten.feature_dropout",
+                                               "aten.sum_to_size",
+                                               "aten.to_dense",
+                                               "aten.type_as",
+                                               "aten.unsafe_chunk",
+                                               "aten.unsafe_split",
+                                               "aten.unsafe_split_with_sizes"};
 constexpr std::string_view kObservable[] = {
     "aten._functional_assert_async", "aten._functional_assert_scalar",
     "aten._functional_sym_constrain_range",
@@ -166,6 +182,8 @@ std::vector<Schema> parseTable() {
     Schema &schema = schemas.emplace_back(Parser(entry.text).parse());
     schema.random = entry.random;
     schema.hiddenWrites = llvm::is_contained(kHiddenWrites, schema.baseName);
+    if (llvm::is_contained(kUnmarkedViews, schema.baseName) && !schema.hasOut())
+      schema.arguments[0].aliasSet = schema.returns[0].aliasSet = "a";
     schema.observable = schema.returns.empty() ||
                         llvm::is_contained(kObservable, schema.baseName);
   }

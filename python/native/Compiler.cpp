@@ -5,6 +5,7 @@
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
+#include "compiler/Driver/ModuleText.h"
 #include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/OpTable.h"
@@ -66,6 +67,8 @@ Module parseModule(std::unique_ptr<llvm::MemoryBuffer> source) {
     return success(module.op.get() != nullptr);
   });
   module.stage = driver::getStage(*module.op);
+  if (module.stage == Stage::StableHlo)
+    stablehlo::outlineWeights(*module.op);
   return module;
 }
 
@@ -91,18 +94,22 @@ OwningOpRef<ModuleOp> copyToWrite(const Module &module, bool weights) {
   return copy;
 }
 
-std::string printModule(const Module &module, bool weights, bool locations) {
-  OpPrintingFlags flags;
-  flags.enableDebugInfo(locations).assumeVerified();
-  if (!weights)
-    flags.elideLargeResourceString(0);
-  std::string text;
+nb::object printModule(const Module &module, bool weights, bool locations) {
+  std::optional<driver::ModuleText> text;
   module.workspace->run([&] {
-    llvm::raw_string_ostream stream(text);
-    copyToWrite(module, weights)->print(stream, flags);
+    text.emplace(*copyToWrite(module, weights), weights, locations);
     return success();
   });
-  return text;
+  // MLIR escapes whatever is not ASCII.
+  nb::object string = nb::steal(PyUnicode_New(text->size(), 127));
+  if (!string)
+    throw nb::python_error();
+  auto *next = static_cast<char *>(PyUnicode_DATA(string.ptr()));
+  {
+    nb::gil_scoped_release release;
+    text->write([&](StringRef piece) { next = llvm::copy(piece, next); });
+  }
+  return string;
 }
 
 void writeModule(const Module &module, const nb::bytes &name, bool bytecode,
@@ -117,10 +124,8 @@ void writeModule(const Module &module, const nb::bytes &name, bool bytecode,
         config.setElideResourceDataFlag(!weights);
         return writeBytecodeToFile(*copyToWrite(module, weights), file, config);
       }
-      OpPrintingFlags flags;
-      if (!weights)
-        flags.elideLargeResourceString(0);
-      copyToWrite(module, weights)->print(file, flags.assumeVerified());
+      driver::ModuleText(*copyToWrite(module, weights), weights, false)
+          .write([&](StringRef piece) { file << piece; });
       return success();
     });
     file.close();

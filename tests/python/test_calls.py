@@ -140,3 +140,15 @@ def test_refusals():
     core = taper.lower(torch.relu, (X,), to="core")
     with pytest.raises(taper.Error, match="`keep` needs the operators"):
         taper.lower(core, to="linalg", keep="aten.relu")
+
+
+@pytest.mark.parametrize(
+    ("to", "call"),
+    [("linalg", "call @"), ("tosa", "tosa.custom"), ("stablehlo", "stablehlo.custom_call")],
+)
+def test_two_draws_stay_two_calls(to, call):
+    def difference(x):
+        return torch.rand_like(x) - torch.rand_like(x)
+
+    module = taper.lower(difference, (torch.ones(2),), to=to, keep=["aten.rand_like"])
+    assert str(module).count(call) == 2

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import subprocess
 
 import pytest
 import torch
@@ -116,3 +117,22 @@ def test_command(exported, tmp_path, capsys):
     assert "needs -o FILE" in capsys.readouterr().err
     assert main([*command, "arguments", "-o", str(tmp_path / "out.mlir")]) == 0
     torch.testing.assert_close(run_with_file(tmp_path / "out.mlir"), MODEL(X))
+
+
+def test_the_text_of_weights_is_what_mlir_prints(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(200, 90), torch.nn.Linear(90, 2))
+    module = taper.lower(model, (torch.ones(1, 200),), to="linalg")
+    module.save(tmp_path / "model.mlirbc")
+    module.save(tmp_path / "model.mlir")
+    stock = subprocess.check_output(["mlir-opt-22", tmp_path / "model.mlirbc"], text=True)
+    assert str(module) == (tmp_path / "model.mlir").read_text() == stock[:-1]
+
+
+def test_stablehlo_that_was_read_back_still_has_weights(tmp_path):
+    model = torch.nn.Linear(3, 2)
+    taper.lower(model, (torch.ones(1, 3),), to="stablehlo").save(tmp_path / "model.mlir")
+    module = taper.lower(tmp_path / "model.mlir", to="stablehlo")
+    values = [each.tolist() for each in module.split_weights()[1].values()]
+    assert sorted(values, key=str) == sorted([model.weight.tolist(), model.bias.tolist()], key=str)
+    assert str(module) == (tmp_path / "model.mlir").read_text()
+    assert module.text(weights=False).count("dense_resource") == 2

@@ -81,6 +81,7 @@ int main(int argc, char **argv) {
   InitLLVM llvm(argc, argv);
   mlir::DialectRegistry registry;
   registerDialects(registry);
+  registerUpstreamDialects(registry);
   registerPasses();
   std::string help = mlir::registerCLIOptions("Taper's optimiser\n", registry);
 

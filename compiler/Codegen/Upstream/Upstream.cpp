@@ -21,6 +21,7 @@
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/Linalg/Transforms/BufferizableOpInterfaceImpl.h"
 #include "mlir/Dialect/Linalg/Transforms/SubsetInsertionOpInterfaceImpl.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/AllocationOpInterfaceImpl.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
@@ -113,9 +114,26 @@ static LogicalResult checkExpansions(ModuleOp module) {
   return failure(walk.wasInterrupted());
 }
 
+/// Puts the loop over columns innermost, where it reads memory in order. Each
+/// sum keeps the order of its terms.
+static void interchangeMatmuls(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](linalg::LinalgOp op) {
+    if (!isa<linalg::MatmulOp, linalg::BatchMatmulOp>(op))
+      return;
+    auto order = llvm::to_vector(llvm::seq(op.getNumLoops()));
+    std::swap(order.back(), order[order.size() - 2]);
+    rewriter.setInsertionPoint(op);
+    if (auto generic = linalg::generalizeNamedOp(rewriter, op);
+        succeeded(generic))
+      (void)linalg::interchangeGenericOp(rewriter, *generic, order);
+  });
+}
+
 static LogicalResult lowerToBranches(ModuleOp module) {
   if (failed(checkExpansions(module)))
     return failure();
+  interchangeMatmuls(module);
   // A strided `memref.copy` would call MLIR's own runtime library.
   module.walk([](memref::CopyOp copy) {
     OpBuilder builder(copy);

@@ -489,6 +489,29 @@ struct InlineWeights final
 
 } // namespace
 
+void outlineWeights(Operation *root) {
+  constexpr int64_t fewIntegers = 64;
+  int64_t count = 0;
+  root->walk([&](Operation *op) {
+    auto literal = op->getAttrOfType<DenseIntOrFPElementsAttr>("value");
+    if (!literal || literal.isSplat() || !isHlo(op) ||
+        !isConvertible(literal.getType()) || literal.empty() ||
+        (isa<DenseIntElementsAttr>(literal) && literal.size() <= fewIntegers))
+      return;
+    ArrayRef<char> data = literal.getRawData();
+    std::vector<char> bools;
+    if (literal.getElementType().isInteger(1)) {
+      llvm::append_range(bools, literal.getValues<bool>());
+      data = bools;
+    }
+    op->setAttr("value",
+                DenseResourceElementsAttr::get(
+                    literal.getType(), "literal_" + std::to_string(count++),
+                    HeapAsmResourceBlob::allocateAndCopyWithAlign(
+                        data, alignof(int64_t))));
+  });
+}
+
 void inlineWeights(Operation *root) {
   root->walk([](Operation *op) {
     auto weight = op->getAttrOfType<DenseResourceElementsAttr>("value");

@@ -25,6 +25,10 @@ std::unique_ptr<mlir::Pass> createVerifyStableHloContractPass();
 /// resources. The pass `inline-stablehlo-weights` does the same.
 void inlineWeights(mlir::Operation *root);
 
+/// Makes a resource of each literal that may be a weight: one of floats, or of
+/// more integers than a shape has.
+void outlineWeights(mlir::Operation *root);
+
 void registerStableHloExportPasses();
 
 /// Lets a context read and hold `stablehlo` ops in generic form.

@@ -4,6 +4,10 @@
 // RUN: taper-opt %s -pass-pipeline='builtin.module(builtin.func(canonicalize, convert-torch-to-std))' | FileCheck %s
 // RUN: taper-opt %s -convert-torch-to-std | FileCheck %s
 // RUN: taper-opt %s -torchscript-function-to-torch-backend-pipeline -convert-torch-to-linalg | FileCheck %s
+// RUN: taper-opt %s -p='builtin.module(cse),builtin.module(convert-torch-to-linalg)' | FileCheck %s
+// RUN: taper-opt %s -p='builtin.module(builtin.module(any(convert-torch-to-linalg)))' | FileCheck %s
+// RUN: taper-opt %s -torch-lower-to-backend-contract -convert-torch-to-linalg | FileCheck %s
+// RUN: taper-opt %s -p='torch-backend-to-tosa-backend-pipeline,func.func(tosa-to-linalg)' | FileCheck %s
 // CHECK: math.tanh
 
 // RUN: taper-opt %s -p='builtin.func(cse,convert-torch-to-linalg{allow-non-finites=false},cse)' -print-ir-after-all 2>&1 \
