@@ -96,6 +96,7 @@ static Tensor findMaxima(const Tensor &x, const std::vector<Spans> &spans,
   Tensors indices;
   Ints axes, inner;
   Tensor isInside = true, flat = 0;
+  Size area = 1;
   for (int64_t i = 0; i < spatial; ++i) {
     // From (positions, length) to (all positions..., all lengths...).
     Ints others;
@@ -106,12 +107,13 @@ static Tensor findMaxima(const Tensor &x, const std::vector<Spans> &spans,
     indices.push_back(unsqueeze(along, others));
     isInside = isInside & unsqueeze(spans[i].contains(along), others);
     flat = flat * x.size(i + 2) + indices.back();
+    area = area * x.size(i + 2);
     axes.push_back(i + 2);
     inner.push_back(i + 2 + spatial);
   }
   Tensor windows = gather(x, indices, axes, 2);
   Tensor isMaximum = isInside & (windows == unsqueeze(maxima, inner));
-  Tensor first = amin(select(isMaximum, flat, INT64_MAX), inner);
+  Tensor first = amin(select(isMaximum, flat, area), inner);
   if (!x.isFloat())
     return first;
   return select(isNan(maxima),

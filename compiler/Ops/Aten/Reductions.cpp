@@ -86,7 +86,7 @@ static tuple<Tensor, Tensor> extremeAndIndex(Tensor x, int64_t dim,
   Tensor best = extreme<How>(x, axes, false);
   Tensor isBest = (x == unsqueeze(best, axes)) | isNan(x);
   Tensor first =
-      amin(select(isBest, iota(x.shape(), axes[0]), INT64_MAX), axes);
+      amin(select(isBest, iota(x.shape(), axes[0]), x.size(axes[0])), axes);
   return {restore(best, axes, keepdim), restore(first, axes, keepdim)};
 }
 
