@@ -8,6 +8,7 @@ import torch
 
 import taper
 from tests.ops.harness import assert_same
+from tests.tosa import test_numbers as numbers
 from tests.tosa.test_export import Encoder, Residual
 
 
@@ -21,7 +22,21 @@ class Cache(torch.nn.Module):
         return x.index_put(((x[:5, 0] > 0).int() * 7,), x[5:10], accumulate=True)
 
 
+class Joined(torch.nn.Module):
+    """A function's results as one tensor, so that one graph holds many probes."""
+
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return torch.cat([each.to(x.dtype).flatten() for each in self.function(x)])
+
+
 MODELS = {
+    "rounded": lambda: (Joined(numbers.rounded), numbers.rows_to_round()),
+    "powers": lambda: (Joined(numbers.powers), numbers.hard_powers()),
+    "wrapping": lambda: (Joined(numbers.wrapping), numbers.hard_integers()),
     "remainder": lambda: (Remainder(), torch.randn(500)),
     "cache": lambda: (Cache(), torch.randn(512, 3)),
     "residual": lambda: (Residual(), torch.randn(2, 3, 32, 32)),

@@ -15,7 +15,7 @@ ALLOWED = {
     "compiler/Core/": MLIR,
     "compiler/Ops/": (*MLIR, "compiler/Torch/", "compiler/Core/"),
     "compiler/Export/": (*MLIR, "compiler/Core/"),
-    "compiler/Codegen/": (*MLIR, "compiler/Core/", "compiler/Export/", "runtime/Abi.h"),
+    "compiler/Codegen/": (*MLIR, "compiler/Core/", "compiler/Export/Linalg/", "runtime/Abi.h"),
     "compiler/Driver/": (*MLIR, "compiler/", "runtime/"),
     "python/native/": (*MLIR, "compiler/", "runtime/", "nanobind/"),
     "tools/": (*MLIR, "compiler/"),

@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Calls.h"
 #include "compiler/Core/Core.h"
+#include "compiler/Core/Exported.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "runtime/Strided.h"
 
@@ -41,9 +42,8 @@ static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
   if (!attrs)
     attrs = DictionaryAttr::get(type.getContext());
   auto tensor = dyn_cast<RankedTensorType>(type);
-  std::optional<DType> dtype =
-      getDType(tensor ? tensor.getElementType() : type,
-               attrs.contains(lowering::kUnsignedAttr));
+  std::optional<DType> dtype = getDType(tensor ? tensor.getElementType() : type,
+                                        attrs.contains(core::kUnsignedAttr));
   if (!dtype)
     return emitError(loc) << "unsupported argument or result type " << type;
 

@@ -3,6 +3,7 @@
 #include "python/native/Module.h"
 
 #include "compiler/Core/Core.h"
+#include "compiler/Core/Exported.h"
 #include "compiler/Driver/PipelineText.h"
 #include "compiler/Torch/Torch.h"
 
@@ -23,9 +24,6 @@ using namespace mlir;
 
 namespace taper::python {
 namespace {
-
-/// On a function's argument, a string: the name of the weight that it takes.
-constexpr llvm::StringLiteral kWeightAttr = "taper.weight";
 
 Module edit(const Module &module,
             function_ref<LogicalResult(func::FuncOp)> change) {
@@ -173,7 +171,9 @@ std::pair<Module, std::vector<Weight>> splitWeights(nb::handle source) {
           DenseResourceElementsAttr weight = getWeight(op);
           if (!weight)
             return WalkResult::advance();
-          StringRef key = weight.getRawHandle().getKey();
+          auto source = op->getAttrOfType<StringAttr>(core::kWeightAttr);
+          StringRef key =
+              source ? source.getValue() : weight.getRawHandle().getKey();
           if (!weight.getRawHandle().getBlob()) {
             emitError(op->getLoc())
                 << "the weight '" << key << "' has no values";
@@ -188,7 +188,7 @@ std::pair<Module, std::vector<Weight>> splitWeights(nb::handle source) {
               name = key.str() + "#" + std::to_string(count);
             argument = body.addArgument(type, op->getLoc());
             attributes.push_back(builder.getDictionaryAttr(
-                {{kWeightAttr, builder.getStringAttr(name)}}));
+                {{core::kWeightAttr, builder.getStringAttr(name)}}));
             found.emplace_back(name, weight);
           }
           op->getResult(0).replaceAllUsesWith(argument);

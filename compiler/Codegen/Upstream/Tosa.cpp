@@ -1,7 +1,7 @@
 #include "compiler/Codegen/Upstream/Upstream.h"
 
 #include "compiler/Core/Core.h"
-#include "compiler/Export/Tosa/Passes.h"
+#include "compiler/Core/Exported.h"
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
@@ -21,7 +21,7 @@ using namespace mlir;
 namespace taper::codegen {
 
 bool isTosaModule(ModuleOp module) {
-  return module->hasAttr(lowering::kTosaTargetAttr) ||
+  return module->hasAttr(core::kTosaTargetAttr) ||
          module
              .walk([](Operation *op) {
                return op->getName().getDialectNamespace() == "tosa"
@@ -99,9 +99,8 @@ static void restoreSignature(func::FuncOp function) {
   for (BlockArgument argument : function.getArguments()) {
     unsigned index = argument.getArgNumber();
     Type stored = argument.getType();
-    argument.setType(getSourceType(
-        stored,
-        function.getArgAttrOfType<TypeAttr>(index, lowering::kSourceTypeAttr)));
+    argument.setType(getSourceType(stored, function.getArgAttrOfType<TypeAttr>(
+                                               index, core::kSourceTypeAttr)));
     if (argument.getType() == stored)
       continue;
     auto name = function.getArgAttrOfType<StringAttr>(index, core::kNameAttr);
@@ -115,10 +114,10 @@ static void restoreSignature(func::FuncOp function) {
   Operation *end = function.front().getTerminator();
   b.setInsertionPoint(end);
   for (OpOperand &result : end->getOpOperands()) {
-    Type source = getSourceType(
-        result.get().getType(),
-        function.getResultAttrOfType<TypeAttr>(result.getOperandNumber(),
-                                               lowering::kSourceTypeAttr));
+    Type source =
+        getSourceType(result.get().getType(),
+                      function.getResultAttrOfType<TypeAttr>(
+                          result.getOperandNumber(), core::kSourceTypeAttr));
     if (source != result.get().getType())
       result.set(convert(b, loc, result.get(), source));
   }
@@ -174,7 +173,7 @@ LogicalResult lowerTosaToLinalg(ModuleOp module) {
     return failure();
   mendExtremes(module, mark);
   fuseLoops(module);
-  module->removeAttr(lowering::kTosaTargetAttr);
+  module->removeAttr(core::kTosaTargetAttr);
   IRRewriter rewriter(context);
   for (auto function : module.getOps<func::FuncOp>()) {
     (void)runRegionDCE(rewriter, function.getBody());

@@ -1,6 +1,7 @@
 #include "compiler/Export/Linalg/Passes.h"
 
 #include "compiler/Core/Calls.h"
+#include "compiler/Core/Exported.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Export/Linalg/LinalgBuilder.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
@@ -70,12 +71,12 @@ static void lowerSignature(func::FuncOp function) {
   for (auto [index, type] : llvm::enumerate(function.getArgumentTypes())) {
     inputs.push_back(toSignless(type));
     if (getElementTypeOrSelf(type).isUnsignedInteger())
-      function.setArgAttr(index, kUnsignedAttr, unit);
+      function.setArgAttr(index, core::kUnsignedAttr, unit);
   }
   for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
     results.push_back(toSignless(type));
     if (getElementTypeOrSelf(type).isUnsignedInteger())
-      function.setResultAttr(index, kUnsignedAttr, unit);
+      function.setResultAttr(index, core::kUnsignedAttr, unit);
   }
   function.setType(FunctionType::get(function.getContext(), inputs, results));
 }

@@ -5,10 +5,6 @@
 
 namespace taper::lowering {
 
-/// On an exported function's argument or result, a unit: its signless integers
-/// were unsigned.
-inline constexpr llvm::StringLiteral kUnsignedAttr = "taper.unsigned";
-
 /// `convert-core-to-linalg`, on a module.
 std::unique_ptr<mlir::Pass> createConvertCoreToLinalgPass();
 

@@ -1,9 +1,11 @@
 // Lowers the ops of a block in turn, and those that hold blocks themselves.
 #include "compiler/Core/Calls.h"
+#include "compiler/Core/Exported.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -37,8 +39,7 @@ static SmallVector<Type> getStoredTypes(TosaBuilder &b, TypeRange types) {
 }
 
 static void lowerConstant(TosaBuilder &b, Value result, ElementsAttr value) {
-  if (auto splat = dyn_cast<SplatElementsAttr>(value))
-    value = splat.resizeSplat(splat.getType().clone(ArrayRef<int64_t>()));
+  value = shrinkSplat(value);
   // A literal needs no cast, which would keep it from being a pad's constant.
   Type element = value.getElementType();
   if (auto literal = dyn_cast<DenseIntElementsAttr>(value);
@@ -50,7 +51,13 @@ static void lowerConstant(TosaBuilder &b, Value result, ElementsAttr value) {
     b.bind(result, {held, getAxes(held)});
     return;
   }
-  bindStored(b, result, b.constant(b.target.convert(value)));
+  Value stored = b.constant(b.target.convert(value));
+  // The narrowed data is a resource of its own, under another key.
+  if (auto weight = dyn_cast<DenseResourceElementsAttr>(value);
+      weight && b.target.narrows(element))
+    stored.getDefiningOp()->setAttr(
+        core::kWeightAttr, b.getStringAttr(weight.getRawHandle().getKey()));
+  bindStored(b, result, stored);
 }
 
 static void lowerCall(TosaBuilder &b, func::CallOp call) {

@@ -1,3 +1,4 @@
+#include "compiler/Export/Tosa/Analyses.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
 #include "mlir/IR/Matchers.h"
@@ -36,13 +37,39 @@ static Value lowerBool(TosaBuilder &b, Elementwise kind, Value x, Value y) {
   }
 }
 
+/// Of TOSA's integer arithmetic, only `mul` wraps.
+static Value negate(TosaBuilder &b, Value x) {
+  return getElement(x).isFloat() ? b.map("negate", x)
+                                 : b.map("mul", {x, b.like(x, -1)});
+}
+
+/// TOSA leaves an overflow undefined. None can happen if the signs of a sum
+/// differ or those of a difference agree, and flipping a sign bit twice changes
+/// nothing modulo the width.
+static Value addOrSubtract(TosaBuilder &b, Operation *op, Value x, Value y) {
+  StringRef name = op->getName().stripDialect();
+  if (!op->hasAttr(kWrapsAttr))
+    return b.map(name, {x, y});
+  Value sign = b.like(x, -std::exp2(getElement(x).getIntOrFloatBitWidth() - 1));
+  Value risk =
+      b.map("bitwise_xor", {x, name == "add" ? b.map("bitwise_not", y) : y});
+  Value flip = b.map("bitwise_and", {risk, sign});
+  return b.map("bitwise_xor",
+               {b.map(name, {x, b.map("bitwise_xor", {y, flip})}), flip});
+}
+
+static Value takeMagnitude(TosaBuilder &b, Operation *op, Value x) {
+  return op->hasAttr(kWrapsAttr) ? b.map("maximum", {x, negate(b, x)})
+                                 : b.map("abs", x);
+}
+
 /// TOSA leaves a zero divisor, and the lowest integer over -1, undefined.
 static Value divideIntegers(TosaBuilder &b, Value x, Value y) {
   Value negates = isEqual(b, y, -1);
   Value isSpecial = b.map("logical_or", {negates, isEqual(b, y, 0)});
   Value divisor = b.map("select", {isSpecial, b.like(y, 1), y});
-  return b.map("select", {negates, b.map("sub", {b.like(x, 0), x}),
-                          b.map("intdiv", {x, divisor})});
+  return b.map("select",
+               {negates, negate(b, x), b.map("intdiv", {x, divisor})});
 }
 
 /// TOSA leaves counts outside [0, width) undefined.
@@ -58,15 +85,32 @@ static Value shift(TosaBuilder &b, Operation *op, Value x, Value y) {
   return b.map("select", {fits, b.map(name, {x, count}), b.like(x, 0)});
 }
 
-/// TOSA's own takes no negative base, and leaves 0 to the power 0 undefined.
+/// For a base that is not negative. TOSA's own is defined only for finite
+/// operands and a base above 0; the other powers are 0, 1, infinite or NaN.
+static Value raise(TosaBuilder &b, Value x, Value y) {
+  Value isRegular = b.map("logical_and", {b.map("greater", {x, b.like(x, 0)}),
+                                          isLess(b, x, INFINITY)});
+  isRegular =
+      b.map("logical_and", {isRegular, isLess(b, b.map("abs", y), INFINITY)});
+  Value one = b.like(x, 1);
+  Value regular = b.map("pow", {b.map("select", {isRegular, x, one}),
+                                b.map("select", {isRegular, y, one})});
+  Value limit = b.map("exp", b.map("mul", {y, b.map("log", x)}));
+  Value isOne = b.map("logical_or", {isEqual(b, x, 1), isEqual(b, y, 0)});
+  return b.map("select",
+               {b.map("logical_or", {isRegular, isOne}), regular, limit});
+}
+
 static Value power(TosaBuilder &b, Value x, Value y) {
+  if (getNumber(x) > 0)
+    return raise(b, x, y);
   auto isWhole = [&](Value z) {
     return b.map("equal", {b.map("floor", z), z});
   };
   auto butNot = [&](Value p, Value q) {
     return b.map("logical_and", {p, b.map("logical_not", q)});
   };
-  Value size = b.map("pow", {b.map("abs", x), y});
+  Value size = raise(b, b.map("abs", x), y);
   Value whole = isWhole(y), isBelow = isLess(b, x, 0);
   Value isOdd = butNot(whole, isWhole(b.map("mul", {y, b.like(y, 0.5)})));
   Value hasSign =
@@ -74,32 +118,7 @@ static Value power(TosaBuilder &b, Value x, Value y) {
   Value result = b.map("select", {b.map("logical_and", {hasSign, isOdd}),
                                   b.map("negate", size), size});
   Value isComplex = butNot(butNot(isBelow, whole), isEqual(b, x, -INFINITY));
-  result = b.map("select", {isComplex, b.like(x, NAN), result});
-  return b.map("select", {isEqual(b, y, 0), b.like(x, 1), result});
-}
-
-/// Whether a result's last bit can decide which integer it is rounded to.
-static bool isRounded(Operation *op) {
-  return llvm::any_of(op->getUsers(), [](Operation *user) {
-    if (auto cast = dyn_cast<core::CastOp>(user))
-      return cast.getType().getElementType().isInteger() || isRounded(user);
-    return isa<core::FloorOp, core::CeilOp>(user);
-  });
-}
-
-/// TOSA has only a reciprocal, and 41 * (1 / 41) is less than 1.
-static Value divideFloats(TosaBuilder &b, Operation *op, Value x, Value y) {
-  Value inverse = b.map("reciprocal", y);
-  if (matchPattern(op->getOperand(0), m_OneFloat()))
-    return inverse;
-  Value quotient = b.map("mul", {x, inverse});
-  if (!isRounded(op))
-    return quotient;
-  Value whole = b.map("floor", b.map("add", {quotient, b.like(x, 0.5)}));
-  Value isExact = b.map("equal", {b.map("mul", {whole, y}), x});
-  Value differs = b.map("logical_not", b.map("equal", {whole, quotient}));
-  return b.map("select",
-               {b.map("logical_and", {isExact, differs}), whole, quotient});
+  return b.map("select", {isComplex, b.like(x, NAN), result});
 }
 
 /// MLIR folds a product with a constant zero to zero, even that of a NaN.
@@ -116,15 +135,15 @@ static Value product(TosaBuilder &b, Operation *op, Value x, Value y) {
 static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
                          Value x, Value y) {
   bool isFloat = isa<FloatType>(getElement(x));
+  bool isExact = op->hasAttr(kExactAttr);
   switch (kind) {
     // clang-format off
-  case Abs: return b.map("abs", x);
-  // TOSA's negation of an integer saturates.
-  case Neg: return isFloat ? b.map("negate", x) : b.map("sub", {b.like(x, 0), x});
+  case Abs: return takeMagnitude(b, op, x);
+  case Neg: return negate(b, x);
   case Not: return b.map("bitwise_not", x);
   case Floor: return b.map("floor", x);
   case Ceil: return b.map("ceil", x);
-  case Sqrt: return b.map("reciprocal", b.map("rsqrt", x));
+  case Sqrt: return takeRoot(b, x, isExact);
   case Rsqrt: return b.map("rsqrt", x);
   case Exp: return b.map("exp", x);
   case Log: return b.map("log", x);
@@ -132,10 +151,9 @@ static Value lowerNumber(TosaBuilder &b, Operation *op, Elementwise kind,
   case Cos: return b.map("cos", x);
   case Tanh: return b.map("tanh", x);
   case Erf: return b.map("erf", x);
-  case Add: return b.map("add", {x, y});
-  case Sub: return b.map("sub", {x, y});
+  case Add: case Sub: return addOrSubtract(b, op, x, y);
   case Mul: return product(b, op, x, y);
-  case Div: return isFloat ? divideFloats(b, op, x, y) : divideIntegers(b, x, y);
+  case Div: return isFloat ? divideFloats(b, x, y, isExact) : divideIntegers(b, x, y);
   case Pow: return power(b, x, y);
   case Max: return b.map("maximum", {x, y});
   case Min: return b.map("minimum", {x, y});

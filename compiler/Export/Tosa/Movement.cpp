@@ -65,13 +65,29 @@ static bool keepsDynamicSizes(Operation *op) {
   });
 }
 
+/// A long run is the sum of a row and a column, which keeps the module small.
+static Value countTo(TosaBuilder &b, int64_t count) {
+  constexpr int64_t kLongestLiteral = 1 << 16;
+  if (count <= kLongestLiteral)
+    return b.constant(
+        b.getI32TensorAttr(llvm::to_vector(llvm::seq<int32_t>(count))));
+  int64_t columns = int64_t(1) << (llvm::Log2_64(count) / 2);
+  int64_t rows = llvm::divideCeilSigned(count, columns);
+  auto run = [&](int64_t length, ArrayRef<int64_t> sizes) {
+    return b.reshape(countTo(b, length), sizes);
+  };
+  Value column = run(rows, {rows, 1}), row = run(columns, {1, columns});
+  Value all =
+      b.map("add", {b.map("mul", {column, b.like(column, columns)}), row});
+  return b.slice(b.reshape(all, {rows * columns}), {0}, {count});
+}
+
 static View lower(TosaBuilder &b, core::IotaOp op) {
   if (!op.getType().hasStaticShape())
     return b.refuse("TOSA cannot count up to a dynamic size", op);
-  auto values = llvm::to_vector(llvm::seq<int32_t>(getShape(op)[0]));
-  return {b.castTo(b.constant(b.getI32TensorAttr(values)),
-                   b.target.getHeld(getElement(op))),
-          {0}};
+  return {
+      b.castTo(countTo(b, getShape(op)[0]), b.target.getHeld(getElement(op))),
+      {0}};
 }
 
 /// Keeps the first element and every `step`th after it, as the first column of

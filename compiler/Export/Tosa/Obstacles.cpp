@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <set>
 
@@ -87,7 +88,8 @@ static std::string findObstacle(Value value, const Target &target) {
   Type type = value.getType(), element = getElementTypeOrSelf(type);
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (tensor ? !core::isTensorOf(type, core::AnyKind)
-             : !type.isIntOrIndexOrFloat())
+             : !(type.isSignlessInteger(1) || type.isSignlessInteger(64) ||
+                 type.isIndex() || type.isF64()))
     return "its type is not one of core's";
   if (tensor)
     for (auto [axis, size] : llvm::enumerate(tensor.getShape())) {
@@ -130,9 +132,11 @@ static std::string findObstacle(Operation &op, const Target &target) {
     if (std::string found = findObstacle(result, target); !found.empty())
       return found;
   if (ElementsAttr value = getConstant(&op))
-    return target.convert(value)
-               ? ""
-               : "a constant does not fit in TOSA's 32-bit integers";
+    return target.check(value);
+  if (auto iota = dyn_cast<core::IotaOp>(op);
+      iota && getShape(iota)[0] > INT32_MAX)
+    return "TOSA's 32-bit integers cannot count up to " +
+           std::to_string(getShape(iota)[0]);
   if (auto call = dyn_cast<func::CallOp>(op)) {
     auto callee = SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(
         call, call.getCalleeAttr());
@@ -190,6 +194,13 @@ std::vector<std::string> findObstacles(Block &body, const Target &target) {
       lines.insert(core::Origin::of(op->getLoc()).describe(found));
   });
   return lines.takeVector();
+}
+
+LogicalResult report(Location loc, StringRef heading,
+                     ArrayRef<std::string> lines) {
+  if (lines.empty())
+    return success();
+  return emitError(loc) << heading << ":\n  " << llvm::join(lines, "\n  ");
 }
 
 } // namespace taper::lowering

@@ -1,7 +1,7 @@
 #include "compiler/Export/Tosa/Passes.h"
 
+#include "compiler/Core/Exported.h"
 #include "compiler/Core/Origin.h"
-#include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/Tosa/Prepare.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
@@ -9,7 +9,6 @@
 #include "mlir/Dialect/Tosa/IR/TargetEnv.h"
 #include "mlir/Dialect/Tosa/Transforms/Passes.h"
 #include "mlir/IR/Dominance.h"
-#include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/CSE.h"
 #include "llvm/ADT/StringExtras.h"
@@ -18,21 +17,22 @@ using namespace mlir;
 
 namespace taper::lowering {
 
-static constexpr StringLiteral kTargetAttr = tosa::TargetEnvAttr::name;
-
 //===-- Conversion --------------------------------------------------------===//
 
 /// What an argument or a result needs to say of the type that it had.
 static std::optional<NamedAttribute> describeSource(Type type,
                                                     const Target &target) {
   if (target.narrows(type) || !isa<RankedTensorType>(type))
-    return NamedAttribute(kSourceTypeAttr, TypeAttr::get(type));
+    return NamedAttribute(core::kSourceTypeAttr, TypeAttr::get(type));
   if (getElementTypeOrSelf(type).isUnsignedInteger())
-    return NamedAttribute(kUnsignedAttr, UnitAttr::get(type.getContext()));
+    return NamedAttribute(core::kUnsignedAttr,
+                          UnitAttr::get(type.getContext()));
   return std::nullopt;
 }
 
-static void lowerSignature(func::FuncOp function, const Target &target) {
+/// Warns once, of the signature and of the `narrowings` inside.
+static void lowerSignature(func::FuncOp function, const Target &target,
+                           ArrayRef<std::string> narrowings) {
   SmallVector<Type> inputs, results;
   SmallVector<std::string> narrowed;
   auto note = [&](Type type, const std::string &name) {
@@ -54,14 +54,19 @@ static void lowerSignature(func::FuncOp function, const Target &target) {
       function.setResultAttr(index, source->getName(), source->getValue());
   }
   function.setType(FunctionType::get(function.getContext(), inputs, results));
-  if (!narrowed.empty())
-    emitWarning(function.getLoc())
-        << "the TOSA export narrows " << llvm::join(narrowed, ", ");
+  if (narrowed.empty() && narrowings.empty())
+    return;
+  InFlightDiagnostic warning = emitWarning(function.getLoc());
+  warning << "the TOSA export narrows " << llvm::join(narrowed, ", ");
+  if (!narrowings.empty())
+    warning << (narrowed.empty() ? "" : ", and ") << "values on the way:\n  "
+            << llvm::join(narrowings, "\n  ");
 }
 
 /// Gives a line for each op whose dynamic sizes turn out to be too much.
-static std::vector<std::string> lowerFunction(func::FuncOp function,
-                                              const Target &target) {
+static std::vector<std::string>
+lowerFunction(func::FuncOp function, const Target &target,
+              ArrayRef<std::string> narrowings) {
   FunctionState state{target, findSizeOps(function.front()), {}};
   OwningOpRef<func::FuncOp> core = function.cloneWithoutRegions();
   core->getBody().takeBody(function.getBody());
@@ -70,7 +75,7 @@ static std::vector<std::string> lowerFunction(func::FuncOp function,
   lowerBody(b, core->front());
   if (!state.refusals.empty())
     return state.refusals;
-  lowerSignature(function, target);
+  lowerSignature(function, target, narrowings);
   // Merging equal ops would let a region reach outside, which TOSA forbids.
   if (llvm::all_of(function.front(),
                    [](Operation &op) { return op.getNumRegions() == 0; })) {
@@ -123,73 +128,14 @@ static LogicalResult attachTarget(ModuleOp module, const TosaOptions &options) {
     text += " profiles=" + llvm::join(options.profiles, ",");
   if (!extensions.empty())
     text += " extensions=" + llvm::join(options.extensions, ",");
-  module->setAttr(kTosaTargetAttr, StringAttr::get(module.getContext(), text));
+  module->setAttr(core::kTosaTargetAttr,
+                  StringAttr::get(module.getContext(), text));
   if (!profiles.empty() && !extensions.empty())
-    module->setAttr(kTargetAttr, target);
+    module->setAttr(tosa::TargetEnvAttr::name, target);
   return tosa::TargetEnv::verifyTargetInformation(target, loc);
 }
 
-/// Reports the lines, if there are any, in one message.
-static LogicalResult report(ModuleOp module, StringRef heading,
-                            ArrayRef<std::string> lines) {
-  if (lines.empty())
-    return success();
-  return emitError(module.getLoc())
-         << heading << ":\n  " << llvm::join(lines, "\n  ");
-}
-
-//===-- Contract ----------------------------------------------------------===//
-
-static std::vector<std::string> findForeignOps(ModuleOp module) {
-  std::vector<std::string> lines;
-  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    std::string name = op->getName().getStringRef().str();
-    core::Origin origin = core::Origin::of(op->getLoc());
-    if (auto function = dyn_cast<func::FuncOp>(op)) {
-      if (!llvm::all_of(function.getArgumentTypes(),
-                        llvm::IsaPred<TensorType>) ||
-          !llvm::all_of(function.getResultTypes(), llvm::IsaPred<TensorType>))
-        lines.push_back(origin.describe("a signature holds only tensors"));
-    } else if (!name.starts_with("tosa.") &&
-               !isa<ModuleOp, func::ReturnOp>(op)) {
-      lines.push_back(
-          origin.describe(name + " is not an op that the export may hold"));
-    }
-  });
-  return lines;
-}
-
-/// The validator's first complaint about each of the user's operators.
-static std::vector<std::string> validate(ModuleOp module) {
-  std::vector<std::string> lines;
-  DenseSet<Location> seen;
-  ScopedDiagnosticHandler handler(
-      module.getContext(), [&](Diagnostic &diagnostic) {
-        if (seen.insert(diagnostic.getLocation()).second)
-          lines.push_back(core::Origin::of(diagnostic.getLocation())
-                              .describe(StringRef(diagnostic.str()).trim()));
-      });
-  PassManager passes(module.getContext());
-  passes.enableVerifier(false);
-  auto target = module->getAttrOfType<StringAttr>(kTosaTargetAttr);
-  bool attaches = target && !module->hasAttr(kTargetAttr);
-  if (attaches) {
-    std::unique_ptr<Pass> attach = tosa::createTosaAttachTarget();
-    if (failed(attach->initializeOptions(
-            target, [](const Twine &) { return failure(); })))
-      return {"cannot read the target '" + target.str() + "'"};
-    passes.addPass(std::move(attach));
-  }
-  passes.addPass(tosa::createTosaValidation({.strictOpSpecAlignment = true}));
-  LogicalResult result = passes.run(module);
-  if (attaches)
-    module->removeAttr(kTargetAttr);
-  if (succeeded(result))
-    return {};
-  if (lines.empty())
-    lines.emplace_back("tosa-validate gives no reason");
-  return lines;
-}
+//===-- Pass --------------------------------------------------------------===//
 
 namespace {
 
@@ -230,21 +176,23 @@ struct ConvertCoreToTosa final
                   .hasDynamicSizes = level == "none" || version != "1.0"};
     auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
     std::vector<std::string> lines;
+    DenseMap<Operation *, std::vector<std::string>> narrowings;
     for (func::FuncOp function : functions) {
       if (function.getBody().hasOneBlock()) {
-        prepareForTosa(function.front(), target);
+        narrowings[function] = prepareForTosa(function.front(), target);
         llvm::append_range(lines, findObstacles(function.front(), target));
       } else if (!function.isExternal()) {
         lines.push_back(core::Origin::of(function.getLoc())
                             .describe("TOSA has no branches"));
       }
     }
-    if (failed(report(module, "unsupported in TOSA", lines)))
+    if (failed(report(module.getLoc(), "unsupported in TOSA", lines)))
       return failure();
     for (func::FuncOp function : functions)
       if (!function.isExternal())
-        llvm::append_range(lines, lowerFunction(function, target));
-    if (failed(report(module, "unsupported in TOSA", lines)))
+        llvm::append_range(
+            lines, lowerFunction(function, target, narrowings[function]));
+    if (failed(report(module.getLoc(), "unsupported in TOSA", lines)))
       return failure();
     for (func::FuncOp function : functions)
       if (function.isExternal())
@@ -263,38 +211,10 @@ struct ConvertCoreToTosa final
                          llvm::cl::desc("Compute f64 in f32")};
 };
 
-struct VerifyTosaContract final
-    : PassWrapper<VerifyTosaContract, OperationPass<ModuleOp>> {
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(VerifyTosaContract)
-
-  StringRef getArgument() const override {
-    return "torch-verify-tosa-backend-contract";
-  }
-  StringRef getDescription() const override {
-    return "Check that a module is valid TOSA for its target";
-  }
-  void getDependentDialects(DialectRegistry &registry) const override {
-    registry.insert<tosa::TosaDialect>();
-  }
-
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
-    if (failed(report(module, "the module breaks the TOSA contract",
-                      findForeignOps(module))) ||
-        failed(report(module, "unsupported by the chosen TOSA target",
-                      validate(module))))
-      signalPassFailure();
-  }
-};
-
 } // namespace
 
 std::unique_ptr<Pass> createConvertCoreToTosaPass(const TosaOptions &options) {
   return std::make_unique<ConvertCoreToTosa>(options);
-}
-
-std::unique_ptr<Pass> createVerifyTosaContractPass() {
-  return std::make_unique<VerifyTosaContract>();
 }
 
 void registerTosaExportPasses() {

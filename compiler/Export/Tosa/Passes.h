@@ -8,15 +8,6 @@
 
 namespace taper::lowering {
 
-/// On an exported function's argument or result, a type: the one it had in
-/// core, if the export narrowed it, or made a tensor of a scalar.
-inline constexpr llvm::StringLiteral kSourceTypeAttr = "taper.source_type";
-
-/// On an exported module, a string: the options of `tosa-attach-target` that
-/// give its target. MLIR 22 cannot read back a `tosa.target_env` that has an
-/// empty list, so only a target with extensions has that attribute too.
-inline constexpr llvm::StringLiteral kTosaTargetAttr = "taper.tosa_target";
-
 /// The target, spelt as for `tosa-attach-target`.
 struct TosaOptions {
   std::string version = "1.0";

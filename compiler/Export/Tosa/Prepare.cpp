@@ -2,12 +2,14 @@
 
 #include "compiler/Core/Evaluate.h"
 #include "compiler/Core/Expansions/Expansions.h"
+#include "compiler/Export/Tosa/Analyses.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -69,21 +71,46 @@ static DenseElementsAttr toAttribute(const core::Array &array) {
       RankedTensorType::get(array.shape, array.element), values);
 }
 
-/// The extremes stand for "no limit", so they stay extremes.
-static bool narrow(core::Array &array, Type to) {
-  for (core::Element &element : array.data) {
-    int64_t value = element.integer();
-    if (array.element.isInteger(64) && to.isInteger(32) &&
-        !llvm::isInt<32>(value)) {
-      if (value != INT64_MIN && value != INT64_MAX)
-        return false;
-      element = core::Element::ofInteger(value < 0 ? INT32_MIN : INT32_MAX, to);
-    } else {
-      element = core::computeCast(element, array.element, to);
-    }
+ElementsAttr shrinkSplat(ElementsAttr value) {
+  auto splat = dyn_cast<SplatElementsAttr>(value);
+  return splat ? splat.resizeSplat(splat.getType().clone(ArrayRef<int64_t>()))
+               : value;
+}
+
+std::string Target::check(ElementsAttr value) const {
+  Type element = value.getElementType();
+  if (auto weight = dyn_cast<DenseResourceElementsAttr>(value)) {
+    if (!weight.getRawHandle().getBlob())
+      return {};
+    int64_t bytes = weight.getData().size();
+    if (bytes / core::getByteWidth(element) < value.getNumElements())
+      return llvm::formatv("the weight '{0}' has only {1} bytes for {2}",
+                           weight.getRawHandle().getKey(), bytes,
+                           value.getType());
   }
+  if (element.isFloat() || !narrows(element))
+    return {};
+  std::optional<core::Array> array = core::Array::of(shrinkSplat(value));
+  if (!array)
+    return "the values of a constant cannot be read";
+  for (core::Element each : array->data)
+    if (int64_t number = each.integer();
+        !llvm::isInt<32>(number) && number != INT64_MIN && number != INT64_MAX)
+      return "a constant does not fit in TOSA's 32-bit integers: " +
+             std::to_string(number);
+  return {};
+}
+
+/// The extremes stand for "no limit", so they stay extremes.
+static void narrow(core::Array &array, Type to) {
+  for (core::Element &element : array.data)
+    element =
+        array.element.isInteger(64) && to.isInteger(32)
+            ? core::Element::ofInteger(
+                  std::clamp<int64_t>(element.integer(), INT32_MIN, INT32_MAX),
+                  to)
+            : core::computeCast(element, array.element, to);
   array.element = to;
-  return true;
 }
 
 ElementsAttr Target::convert(ElementsAttr value) const {
@@ -95,8 +122,9 @@ ElementsAttr Target::convert(ElementsAttr value) const {
   if (weight && (!narrows(value.getType()) || !weight.getRawHandle().getBlob()))
     return DenseResourceElementsAttr::get(type, weight.getRawHandle());
   std::optional<core::Array> array = core::Array::of(value);
-  if (!array || !narrow(*array, element))
-    return {};
+  if (!array)
+    return value;
+  narrow(*array, element);
   if (!weight)
     return toAttribute(*array);
   AsmResourceBlob blob =
@@ -119,29 +147,35 @@ static bool isStaticCore(Operation *op) {
          isStatic(op->getResult(0).getType());
 }
 
-static bool holdsF64(Type type) { return getElementTypeOrSelf(type).isF64(); }
-
-/// Definitions compute ranges and sampling grids in f64. Where those depend on
-/// no argument and no weight, only their rounded values need be exported.
-static void evaluateF64(Block &body) {
+/// Definitions compute ranges and sampling grids in f64, and programs overflow
+/// 32 bits on the way to a float. Where those depend on no argument and no
+/// weight, only the final values need be exported.
+static void evaluateWide(Block &body, const Target &target) {
+  constexpr int64_t kMostElements = 1 << 22;
+  Ranges ranges(body, target);
+  auto isWide = [&](Value value) {
+    return target.narrows(value.getType()) &&
+           (getElementTypeOrSelf(value).isF64() || !ranges.fits(value));
+  };
   SetVector<Operation *> literal;
   DenseSet<Operation *> needed;
-  auto isExit = [](Operation *op) {
-    return llvm::any_of(op->getOperandTypes(), holdsF64) &&
-           !holdsF64(op->getResult(0).getType());
-  };
+  DenseSet<Operation *> exits;
   body.walk([&](Operation *op) {
+    if (!isStaticCore(op) || !isa<TensorType>(op->getResult(0).getType()) ||
+        multiply(getShape(op->getResult(0))) > kMostElements)
+      return;
+    if (llvm::any_of(op->getOperands(), isWide) && !isWide(op->getResult(0)))
+      exits.insert(op);
     auto constant = dyn_cast<core::ConstantOp>(op);
     if (constant ? isa<DenseElementsAttr>(constant.getValue())
-                 : isStaticCore(op) && core::canEvaluate(op) &&
-                       isa<TensorType>(op->getResult(0).getType()) &&
+                 : core::canEvaluate(op) &&
                        llvm::all_of(op->getOperands(), [&](Value operand) {
                          return literal.contains(operand.getDefiningOp());
                        }))
       literal.insert(op);
   });
   for (Operation *op : llvm::reverse(literal))
-    if (isExit(op) || needed.contains(op)) {
+    if (exits.contains(op) || needed.contains(op)) {
       needed.insert(op);
       for (Value operand : op->getOperands())
         needed.insert(operand.getDefiningOp());
@@ -158,7 +192,7 @@ static void evaluateF64(Block &body) {
     core::Array array = constant ? *core::Array::of(constant.getValue())
                                  : core::evaluate(op, operands);
     Value result = op->getResult(0);
-    if (isExit(op)) {
+    if (exits.contains(op)) {
       OpBuilder builder(op);
       result = core::ConstantOp::create(builder, op->getLoc(), result.getType(),
                                         ElementsAttr(toAttribute(array)));
@@ -265,6 +299,10 @@ static void expandAll(Block &body, const Target &target) {
       op = op->getNextNode();
       continue;
     }
+    if (auto scalar = result.getDefiningOp<core::ToScalarOp>();
+        scalar && op->hasAttr(kExactAttr))
+      scalar.getInput().getDefiningOp()->setAttr(kExactAttr,
+                                                 op->getAttr(kExactAttr));
     op->getResult(0).replaceAllUsesWith(result);
     op->erase();
     op = before ? before->getNextNode() : &body.front();
@@ -291,16 +329,21 @@ static void eraseChecks(Block &body) {
   });
 }
 
-void prepareForTosa(Block &body, const Target &target) {
+std::vector<std::string> prepareForTosa(Block &body, const Target &target) {
+  DenseSet<Operation *> normalizing = findNormalizingOps(body);
   core::inlineComposites(body.getParentOp());
   eraseChecks(body);
   eraseDeadOps(body);
+  markExactOps(body, normalizing);
   if (!target.hasControlFlow)
     core::flattenControlFlow(body.getParentOp());
-  evaluateF64(body);
+  evaluateWide(body, target);
   eraseDeadOps(body);
+  std::vector<std::string> narrowings = findNarrowings(body, target);
   expandAll(body, target);
   eraseDeadOps(body);
+  markOverflows(body, target);
+  return narrowings;
 }
 
 } // namespace taper::lowering

@@ -25,13 +25,16 @@ struct Target {
   mlir::RankedTensorType getBoundary(mlir::Type type) const;
   /// Whether a core type loses bits.
   bool narrows(mlir::Type type) const;
-  /// A constant in its stored type. Null if an integer does not fit.
+  /// Why a constant has no stored form, or nothing.
+  std::string check(mlir::ElementsAttr value) const;
+  /// A constant that passes `check`, in its stored type.
   mlir::ElementsAttr convert(mlir::ElementsAttr value) const;
 };
 
-/// Removes checks, evaluates what is f64 only on the way to a constant, and
-/// expands the ops that TOSA lacks.
-void prepareForTosa(mlir::Block &body, const Target &target);
+/// Removes checks, evaluates what needs 64 bits only on the way to a constant,
+/// and expands the ops that TOSA lacks. Gives the lines of `findNarrowings`.
+std::vector<std::string> prepareForTosa(mlir::Block &body,
+                                        const Target &target);
 
 /// Whether a core op is lowered as it is, and needs no expansion.
 bool hasCounterpart(mlir::Operation *op);
@@ -49,5 +52,12 @@ std::string getArgumentName(mlir::BlockArgument argument);
 
 /// The value of a constant op, with a scalar as a 0-d tensor, or null.
 mlir::ElementsAttr getConstant(mlir::Operation *op);
+
+/// A splat as a 0-d tensor. Any other constant stays.
+mlir::ElementsAttr shrinkSplat(mlir::ElementsAttr value);
+
+/// Reports the lines, if there are any, in one error.
+mlir::LogicalResult report(mlir::Location loc, llvm::StringRef heading,
+                           llvm::ArrayRef<std::string> lines);
 
 } // namespace taper::lowering

@@ -1,3 +1,4 @@
+#include "compiler/Export/Tosa/Analyses.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -115,6 +116,20 @@ static Ints fitWindows(TosaBuilder &b, Op op, ArrayRef<int64_t> window,
   return padding;
 }
 
+template <typename Op>
+static Value convolve(TosaBuilder &b, StringRef name, Op op,
+                      ArrayRef<int64_t> sizes, Value x, Value filter,
+                      ArrayRef<int64_t> padding) {
+  Type element = getElement(x);
+  Value zero = b.splat(0, element);
+  return b.op(name, sizes, element,
+              {x, filter, b.splat(0, element, {sizes.back()}), zero, zero},
+              {b.getNamedAttr("pad", b.getDenseI64ArrayAttr(padding)),
+               b.getNamedAttr("stride", op.getStridesAttr()),
+               b.getNamedAttr("dilation", op.getDilationsAttr()),
+               b.getNamedAttr("acc_type", TypeAttr::get(b.getF32Type()))});
+}
+
 static View lower(TosaBuilder &b, core::ConvolutionOp op) {
   Ints order = getChannelsLast(op);
   Value x = b.get(op.getInput(), order);
@@ -129,14 +144,8 @@ static View lower(TosaBuilder &b, core::ConvolutionOp op) {
   } else {
     filter = b.get(op.getFilter(), order);
   }
-  Type element = getElement(x);
-  Value zero = b.splat(0, element);
-  return {b.op(name, applyPermutation(getShape(op), order), element,
-               {x, filter, b.splat(0, element, {from[0]}), zero, zero},
-               {b.getNamedAttr("pad", b.getDenseI64ArrayAttr(padding)),
-                b.getNamedAttr("stride", op.getStridesAttr()),
-                b.getNamedAttr("dilation", op.getDilationsAttr()),
-                b.getNamedAttr("acc_type", TypeAttr::get(b.getF32Type()))}),
+  return {convolve(b, name, op, applyPermutation(getShape(op), order), x,
+                   filter, padding),
           order};
 }
 
@@ -153,16 +162,24 @@ static View lower(TosaBuilder &b, core::WindowReduceOp op) {
     attributes.emplace_back("pad", b.getDenseI64ArrayAttr(padding));
     return {b.op("max_pool2d", sizes, element, x, attributes), order};
   }
+  Value zero = b.splat(0, element);
+  // An average times its count is not always the sum.
+  int64_t count = computeProduct(op.getWindow());
+  if (op->hasAttr(kExactAttr) && !llvm::isPowerOf2_64(count)) {
+    Value ones = b.splat(1, element,
+                         {op.getWindow()[0], op.getWindow()[1], sizes[3], 1});
+    return {convolve(b, "depthwise_conv2d", op, sizes, x, ones, padding),
+            order};
+  }
   // TOSA's average leaves its own padding out of the count.
   Ints padded(getShape(x));
   padded[1] += padding[0] + padding[1];
   padded[2] += padding[2] + padding[3];
-  Value zero = b.splat(0, element);
   x = b.pad(x, {0, padding[0], padding[2], 0}, padded, zero);
   attributes.emplace_back("pad", b.getDenseI64ArrayAttr({0, 0, 0, 0}));
   attributes.emplace_back("acc_type", TypeAttr::get(element));
   x = b.op("avg_pool2d", sizes, element, {x, zero, zero}, attributes);
-  return {b.map("mul", {x, b.like(x, computeProduct(op.getWindow()))}), order};
+  return {b.map("mul", {x, b.like(x, count)}), order};
 }
 
 std::optional<View> lowerReduction(TosaBuilder &b, Operation *op) {

@@ -8,6 +8,15 @@ using namespace mlir;
 
 namespace taper::lowering {
 
+std::optional<double> getNumber(Value x) {
+  Operation *source = x.getDefiningOp();
+  auto values = source ? source->getAttrOfType<SplatElementsAttr>("values")
+                       : SplatElementsAttr();
+  if (!values || !values.getElementType().isFloat())
+    return std::nullopt;
+  return values.getSplatValue<APFloat>().convertToDouble();
+}
+
 Value TosaBuilder::op(StringRef name, ArrayRef<int64_t> shape, Type element,
                       ValueRange operands, Attributes attributes) {
   return OpBuilder::create(getLoc(), getStringAttr("tosa." + name), operands,

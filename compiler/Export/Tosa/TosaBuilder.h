@@ -33,6 +33,9 @@ inline bool isDynamic(int64_t size) {
 /// Dynamic if one of the sizes is.
 int64_t multiply(llvm::ArrayRef<int64_t> sizes);
 
+/// The value of a TOSA constant that is one float throughout.
+std::optional<double> getNumber(mlir::Value x);
+
 /// Where a dynamic size arises: an axis of a tensor, or -1 with a scalar. Sizes
 /// with one key are equal.
 using SizeKey = std::pair<mlir::Value, int64_t>;
@@ -118,6 +121,11 @@ private:
 
 /// Fills the entry block of a function from its core body.
 void lowerBody(TosaBuilder &b, mlir::Block &body);
+
+// On f32. With `isExact`, they round as IEEE 754 does.
+mlir::Value divideFloats(TosaBuilder &b, mlir::Value x, mlir::Value y,
+                         bool isExact);
+mlir::Value takeRoot(TosaBuilder &b, mlir::Value x, bool isExact);
 
 // Each gives nothing for an op of another family.
 std::optional<View> lowerElementwise(TosaBuilder &b, mlir::Operation *op);
