@@ -39,6 +39,10 @@ Tensor iota(const Size &count);
 /// The position along `axis`, in a shape that broadcasts to `shape`.
 Tensor iota(const Shape &shape, int64_t axis);
 
+/// The bits of each element, read as `dtype`. The caller ensures that both are
+/// numbers of one width.
+Tensor bitcast(const Tensor &x, DType dtype);
+
 //===-- Shapes ------------------------------------------------------------===//
 
 /// `x` with sizes that the caller has required to equal its own.
@@ -125,6 +129,10 @@ Tensor amin(const Tensor &x, const Ints &axes, bool keepAxes = false);
 Size countAlong(const Tensor &x, const Ints &axes);
 
 Tensor scan(Combiner combiner, const Tensor &x, int64_t axis);
+
+/// The positions along `axis` that put `x` in order, as int64. Equal elements
+/// keep their order, and NaN is the greatest.
+Tensor argsort(const Tensor &x, int64_t axis, bool descending = false);
 
 /// Multiplies matrices, whose batch axes broadcast.
 Tensor matmul(const Tensor &lhs, const Tensor &rhs);

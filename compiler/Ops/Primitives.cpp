@@ -86,6 +86,12 @@ Tensor primitive::cast(const Tensor &x, DType dtype) {
   return emit<core::CastOp>(dtype, x.shape(), valueOf(x));
 }
 
+Tensor bitcast(const Tensor &x, DType dtype) {
+  if (dtype == x.dtype())
+    return x;
+  return emit<core::BitcastOp>(dtype, x.shape(), valueOf(x));
+}
+
 Tensor primitive::elementwise(core::Elementwise kind, const Tensors &operands) {
   Emitter &emitter = Emitter::get();
   Value result = core::createElementwise(
@@ -237,6 +243,13 @@ Tensor scan(Combiner combiner, const Tensor &x, int64_t axis) {
     return x;
   return emit<core::ScanOp>(x.dtype(), x.shape(), toCore(combiner), valueOf(x),
                             axis);
+}
+
+Tensor argsort(const Tensor &x, int64_t axis, bool descending) {
+  if (x.rank() == 0)
+    return full({}, 0, DType::Int64);
+  return emit<core::ArgsortOp>(DType::Int64, x.shape(), valueOf(x), axis,
+                               descending);
 }
 
 static void requireNumbers(const Tensor &lhs, const Tensor &rhs) {
