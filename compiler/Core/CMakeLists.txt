@@ -24,6 +24,7 @@ taper_library(TaperExpansions SOURCES
   Expansions/Functions.cpp
   Expansions/Integers.cpp
   Expansions/Scalars.cpp
+  Expansions/Sort.cpp
   Expansions/Structures.cpp
   LINK TaperCore
 )

@@ -237,6 +237,13 @@ class Graph:
             value = np.array([int(n) % 2**64 for n in value.flat], "uint64").reshape(value.shape)
         return self.op(f"core.cast {x.name} : {x.type} -> $type", element, x.sizes, value)
 
+    def bitcast(self, x: Tensor, element: str) -> Tensor:
+        bits = (x.value.view("uint32") >> 16).astype("uint16") if x.element == "bf16" else x.value
+        if element == "bf16":
+            bits = bits.view("uint16").astype("uint32") << 16
+        value = bits.view(numpy_dtype(element))
+        return self.op(f"core.bitcast {x.name} : {x.type} -> $type", element, x.sizes, value)
+
     # Data movement
 
     def move(self, head: str, x: Tensor, sizes: Sequence[Size | int], value: object) -> Tensor:
@@ -362,6 +369,13 @@ class Graph:
             value = COMBINERS[combiner].accumulate(x.wide, axis)
         text = f"core.scan {combiner} {x.name} axis {axis} : $type"
         return self.op(text, x.element, x.sizes, value)
+
+    def argsort(self, x: Tensor, axis: int, descending: bool = False) -> Tensor:
+        # Each value's rank among the distinct ones, where NaN is the last.
+        ranks = np.unique(x.value, return_inverse=True)[1].reshape(x.value.shape)
+        value = np.argsort(-ranks if descending else ranks, axis, kind="stable")
+        head = f"core.argsort {'descending ' * descending}{x.name} axis {axis}"
+        return self.op(f"{head} : {x.type} -> $type", "si64", x.sizes, value)
 
     def window_positions(self, x: Tensor, extents: Sequence[int], window: Window) -> list[Size]:
         sizes = []

@@ -33,6 +33,73 @@ def test_scalars(path):
     assert not less
 
 
+READS = """
+func.func @main(%n: tensor<si64>, %r: tensor<f64>, %flag: tensor<i1>) -> (i64, f64, i1) {
+  %0 = core.neg %n : tensor<si64>
+  %1 = core.to_scalar %0 : tensor<si64> -> i64
+  %2 = core.to_scalar %r : tensor<f64> -> f64
+  %3 = core.to_scalar %flag : tensor<i1> -> i1
+  return %1, %2, %3 : i64, f64, i1
+}
+"""
+
+
+def test_scalars_from_tensors(path):
+    arguments = torch.tensor(2**40), torch.tensor(0.1, dtype=torch.float64), torch.tensor(True)
+    assert [x.item() for x in run(READS, path, *arguments)] == [-(2**40), 0.1, True]
+
+
+#: Keeps the elements below a limit, then drops leading ones while their sum exceeds it.
+SIZES_FROM_DATA = """
+func.func @main(%x: tensor<?xf32>, %limit: tensor<f32>) -> (tensor<?xf32>, tensor<?xf32>) {
+  %n = core.dim %x, 0 : tensor<?xf32>
+  %limits = core.broadcast %limit [] sizes(%n) : tensor<f32> -> tensor<?xf32>
+  %below = core.lt %x, %limits : tensor<?xf32>
+  %ones = core.cast %below : tensor<?xi1> -> tensor<?xsi64>
+  %total = core.reduce sum %ones [0] : tensor<?xsi64> -> tensor<si64>
+  %count = core.to_scalar %total : tensor<si64> -> index
+  %order = core.argsort descending %below axis 0 : tensor<?xi1> -> tensor<?xsi64>
+  %first = core.slice %order[0] steps [1] sizes(%count) : tensor<?xsi64> -> tensor<?xsi64>
+  %kept = core.gather %x[%first] axes [0] at 0 : tensor<?xf32>, tensor<?xsi64> -> tensor<?xf32>
+  %rest = scf.while (%y = %kept) : (tensor<?xf32>) -> tensor<?xf32> {
+    %sum = core.reduce sum %y [0] : tensor<?xf32> -> tensor<f32>
+    %over = core.lt %limit, %sum : tensor<f32>
+    %more = core.to_scalar %over : tensor<i1> -> i1
+    scf.condition(%more) %y : tensor<?xf32>
+  } do {
+  ^bb0(%y: tensor<?xf32>):
+    %size = core.dim %y, 0 : tensor<?xf32>
+    %one = arith.constant 1 : index
+    %fewer = arith.subi %size, %one : index
+    %0 = core.slice %y[1] steps [1] sizes(%fewer) : tensor<?xf32> -> tensor<?xf32>
+    scf.yield %0 : tensor<?xf32>
+  }
+  %left = core.dim %rest, 0 : tensor<?xf32>
+  %same = arith.cmpi eq, %left, %count : index
+  %chosen = scf.if %same -> tensor<?xf32> {
+    scf.yield %x : tensor<?xf32>
+  } else {
+    %both = arith.addi %left, %count : index
+    %0 = core.concat %rest, %kept axis 0 sizes(%both)
+        : tensor<?xf32>, tensor<?xf32> -> tensor<?xf32>
+    scf.yield %0 : tensor<?xf32>
+  }
+  return %kept, %chosen : tensor<?xf32>, tensor<?xf32>
+}
+"""
+
+
+@pytest.mark.parametrize("path", ["interpreter", "linalg"])
+@pytest.mark.parametrize("limit", [0.0, 1.5, 4.5, 100.0])
+def test_sizes_from_data(path, limit):
+    x = torch.tensor([3.0, 9, 1, 4, 7, 2])
+    kept = rest = x[x < limit]
+    while rest.sum() > limit:
+        rest = rest[1:]
+    expected = [kept, x if len(rest) == len(kept) else torch.cat([rest, kept])]
+    torch.testing.assert_close(run(SIZES_FROM_DATA, path, x, torch.tensor(limit)), expected)
+
+
 CHECKS = """
 func.func @main(%x: tensor<?xsi64>, %limit: i64) -> tensor<?xsi64> {
   %zero = arith.constant 0 : i64

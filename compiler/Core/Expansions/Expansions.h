@@ -47,6 +47,9 @@ inline constexpr llvm::StringLiteral kDistinctAttr = "taper.distinct";
 /// and reductions by sum, max and min.
 mlir::Value expandStructure(mlir::Operation *op);
 
+/// `argsort`, over movement, comparisons and reductions by sum and max.
+mlir::Value expandSort(mlir::Operation *op);
+
 /// A 1-d `convolution` or `window_reduce` as a 2-d one.
 mlir::Value expandToPlane(mlir::Operation *op);
 

@@ -12,22 +12,21 @@ using Ints = SmallVector<int64_t>;
 
 //===-- Notation ----------------------------------------------------------===//
 
-static Term reshape(Term x, ArrayRef<int64_t> shape) {
+Term reshape(Term x, ArrayRef<int64_t> shape) {
   return x.create<ReshapeOp>(x.type().clone(shape), x.value, x.batch(shape));
 }
 
-static Term transpose(Term x, ArrayRef<int64_t> order) {
+Term transpose(Term x, ArrayRef<int64_t> order) {
   return x.create<TransposeOp>(
       x.type().clone(applyPermutation(x.shape(), order)), x.value, order);
 }
 
-static Term broadcast(Term x, ArrayRef<int64_t> axes, ArrayRef<int64_t> shape) {
+Term broadcast(Term x, ArrayRef<int64_t> axes, ArrayRef<int64_t> shape) {
   return x.create<BroadcastOp>(x.type().clone(shape), x.value, axes,
                                x.batch(shape));
 }
 
-static Term slice(Term x, int64_t axis, int64_t start, int64_t count,
-                  int64_t step = 1) {
+Term slice(Term x, int64_t axis, int64_t start, int64_t count, int64_t step) {
   Ints shape = x.shape(), starts(shape.size(), 0), steps(shape.size(), 1);
   shape[axis] = count;
   starts[axis] = start;
@@ -36,8 +35,7 @@ static Term slice(Term x, int64_t axis, int64_t start, int64_t count,
                            steps, x.batch(shape));
 }
 
-/// Leaves out the empty parts. There is at least one other.
-static Term concat(ArrayRef<Term> parts, int64_t axis) {
+Term concat(ArrayRef<Term> parts, int64_t axis) {
   Ints shape = parts[0].shape();
   shape[axis] = 0;
   SmallVector<Value> values;
@@ -50,7 +48,7 @@ static Term concat(ArrayRef<Term> parts, int64_t axis) {
                                    parts[0].batch(shape));
 }
 
-static Term reduce(Combiner combiner, Term x, int64_t axis) {
+Term reduce(Combiner combiner, Term x, int64_t axis) {
   Ints shape = x.shape();
   shape.erase(shape.begin() + axis);
   return x.create<ReduceOp>(x.type().clone(shape), combiner, x.value,

@@ -111,4 +111,14 @@ inline Term where(Term condition, Term x, Term y) {
   return condition.apply(Elementwise::Select, {x, y});
 }
 
+Term reshape(Term x, llvm::ArrayRef<int64_t> shape);
+Term transpose(Term x, llvm::ArrayRef<int64_t> order);
+Term broadcast(Term x, llvm::ArrayRef<int64_t> axes,
+               llvm::ArrayRef<int64_t> shape);
+Term slice(Term x, int64_t axis, int64_t start, int64_t count,
+           int64_t step = 1);
+/// Leaves out the empty parts. There is at least one other.
+Term concat(llvm::ArrayRef<Term> parts, int64_t axis);
+Term reduce(Combiner combiner, Term x, int64_t axis);
+
 } // namespace taper::core

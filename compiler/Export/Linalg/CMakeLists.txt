@@ -6,5 +6,6 @@ taper_library(TaperLinalgExport SOURCES
   Movement.cpp
   Passes.cpp
   Reductions.cpp
-  LINK TaperCore TaperScalarLowering
+  Sort.cpp
+  LINK TaperCore TaperExportReport TaperScalarLowering
 )

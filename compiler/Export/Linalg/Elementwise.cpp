@@ -91,6 +91,13 @@ static Value lower(LinalgBuilder &b, core::CastOp op) {
   });
 }
 
+static Value lower(LinalgBuilder &b, core::BitcastOp op) {
+  Type element = toSignless(op.getType().getElementType());
+  return mapElements(b, op, op.getInput(), [&](ValueRange x) {
+    return b.createOrFold<arith::BitcastOp>(element, x[0]);
+  });
+}
+
 static Value lower(LinalgBuilder &b, core::BroadcastOp op) {
   if (op.getInput().getType().getRank() == 0)
     return b.filled(b.sizesOf(op), b.scalarOf(op.getInput()));
@@ -136,8 +143,8 @@ Value lowerElementwise(LinalgBuilder &b, Operation *op) {
         });
   }
   return llvm::TypeSwitch<Operation *, Value>(op)
-      .Case<core::GuardOp, core::CastOp, core::BroadcastOp, core::ConstantOp,
-            core::FromScalarOp, core::IotaOp>(
+      .Case<core::GuardOp, core::CastOp, core::BitcastOp, core::BroadcastOp,
+            core::ConstantOp, core::FromScalarOp, core::IotaOp>(
           [&](auto known) { return lower(b, known); })
       .Default(Value());
 }

@@ -85,6 +85,7 @@ private:
 mlir::Value lowerElementwise(LinalgBuilder &b, mlir::Operation *op);
 mlir::Value lowerMovement(LinalgBuilder &b, mlir::Operation *op);
 mlir::Value lowerReduction(LinalgBuilder &b, mlir::Operation *op);
+mlir::Value lowerSort(LinalgBuilder &b, mlir::Operation *op);
 
 void lowerAssert(LinalgBuilder &b, core::AssertOp op);
 

@@ -2,9 +2,9 @@
 
 #include "compiler/Core/Calls.h"
 #include "compiler/Core/Exported.h"
-#include "compiler/Core/Origin.h"
 #include "compiler/Export/Linalg/LinalgBuilder.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
+#include "compiler/Export/Report.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -25,7 +25,8 @@ static Value lowerTensorOp(LinalgBuilder &b, Operation *op) {
   // Upstream's verifiers reject many ops on tensors without elements.
   if (llvm::is_contained(type.getShape(), 0))
     return b.empty(b.sizesOf(op->getResult(0)), type.getElementType());
-  for (auto lowerFamily : {lowerElementwise, lowerMovement, lowerReduction})
+  for (auto lowerFamily :
+       {lowerElementwise, lowerMovement, lowerReduction, lowerSort})
     if (Value result = lowerFamily(b, op))
       return result;
   llvm_unreachable("a core op has no lowering");
@@ -40,6 +41,12 @@ static void lowerOp(LinalgBuilder &b, Operation *op) {
   if (auto dim = dyn_cast<core::DimOp>(op))
     return b.lowered.map(dim.getResult(),
                          b.index(b.sizesOf(dim.getInput())[dim.getAxis()]));
+  if (auto read = dyn_cast<core::ToScalarOp>(op)) {
+    Value scalar = b.scalarOf(read.getInput());
+    if (read.getType().isIndex())
+      scalar = arith::IndexCastOp::create(b, read.getType(), scalar);
+    return b.lowered.map(read.getResult(), scalar);
+  }
   if (isa_and_present<core::CoreDialect>(op->getDialect())) {
     Value result = op->getResult(0);
     return b.lowered.map(
@@ -193,21 +200,11 @@ struct VerifyLinalgContract final
   }
 
   void runOnOperation() override {
-    std::string report;
-    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
-      StringRef breach = findBreach(op);
-      if (!breach.empty())
-        report +=
-            "\n  " +
-            core::Origin::of(op->getLoc())
-                .describe((op->getName().getStringRef() + " " + breach).str());
-    });
     markAllAnalysesPreserved();
-    if (report.empty())
-      return;
-    emitError(getOperation().getLoc())
-        << "the module breaks the Linalg contract:" << report;
-    signalPassFailure();
+    if (failed(reportFaults(getOperation(),
+                            "the module breaks the Linalg contract",
+                            findBreach)))
+      signalPassFailure();
   }
 };
 

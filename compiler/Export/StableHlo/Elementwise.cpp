@@ -172,6 +172,11 @@ Value lowerElementwise(HloBuilder &b, Operation *op) {
   // StableHLO cannot stop a program, so a guard goes unchecked.
   if (isa<core::GuardOp>(op))
     return b[op->getOperand(0)];
+  if (auto read = dyn_cast<core::ToScalarOp>(op))
+    return b[read.getInput()];
+  if (auto bitcast = dyn_cast<core::BitcastOp>(op))
+    return b.op("bitcast_convert", b[bitcast.getInput()],
+                convertType(bitcast.getType()));
   if (!isa<core::CastOp, core::FromScalarOp>(op))
     return {};
   return emitCast(b, b[op->getOperand(0)],

@@ -1,4 +1,4 @@
-// Reductions, scans, windows and contractions. Halves accumulate in f32.
+// Reductions, scans, sorts, windows and contractions. Halves accumulate in f32.
 #include "compiler/Export/StableHlo/HloBuilder.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -91,6 +91,29 @@ static Value lowerScan(HloBuilder &b, core::ScanOp op) {
       {b.ints("window_dimensions", window), getPadding(b, low, high)});
 }
 
+/// StableHLO's total order would put a NaN with its sign set first, and tell
+/// the zeros apart.
+static Value lowerArgsort(HloBuilder &b, core::ArgsortOp op) {
+  Value input = b[op.getInput()];
+  Value positions = b.iota(b.sizesOf(input), op.getAxis());
+  Operation *sort = b.createOp(
+      "sort", {input, positions}, {input.getType(), positions.getType()},
+      {{"dimension", op.getAxisAttr()}, {"is_stable", b.getBoolAttr(true)}},
+      /*regions=*/1);
+  Type key = convertType(elementOf(input)), index = convertType(b.getI64Type());
+  b.fill(sort->getRegion(0), {key, key, index, index}, [&](ValueRange pair) {
+    Value x = pair[op.getDescending()], y = pair[!op.getDescending()];
+    Value isBelow = b.compare("LT", x, y);
+    if (isa<FloatType>(elementOf(x))) {
+      Value isBelowNan =
+          b.op("and", {b.compare("EQ", x, x), b.compare("NE", y, y)});
+      isBelow = b.op("or", {isBelow, isBelowNan});
+    }
+    return HloBuilder::Values{isBelow};
+  });
+  return sort->getResult(1);
+}
+
 static Value lowerWindowReduce(HloBuilder &b, core::WindowReduceOp op) {
   auto allAxes = [](int64_t neutral, ArrayRef<int64_t> spatial) {
     Axes values(2, neutral);
@@ -154,6 +177,7 @@ Value lowerReduction(HloBuilder &b, Operation *op) {
                        b.ints("dimensions", op.getAxes()));
       })
       .Case([&](core::ScanOp op) { return lowerScan(b, op); })
+      .Case([&](core::ArgsortOp op) { return lowerArgsort(b, op); })
       .Case([&](core::WindowReduceOp op) { return lowerWindowReduce(b, op); })
       .Case([&](core::MatmulOp op) { return lowerMatmul(b, op); })
       .Case([&](core::ConvolutionOp op) { return lowerConvolution(b, op); })

@@ -11,5 +11,5 @@ taper_library(TaperTosaExport SOURCES
   Rounding.cpp
   Sizes.cpp
   TosaBuilder.cpp
-  LINK TaperCore TaperExpansions
+  LINK TaperCore TaperExpansions TaperExportReport
 )

@@ -281,6 +281,8 @@ static Value expand(Operation *op, const Target &target) {
       return result;
   if (hasCounterpart(op) || !(isStaticCore(op) || isBatched(op)))
     return {};
+  if (Value result = core::expandSort(op))
+    return result;
   if (Value result = core::expandToPlane(op))
     return result;
   if (isa<core::ConvolutionOp>(op) && type.getElementType().isFloat())

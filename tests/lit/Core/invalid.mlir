@@ -61,6 +61,30 @@ func.func @constant_c1() {
   return
 }
 // -----
+func.func @bitcast_c1(%x: tensor<2xf32>) {
+  // expected-error @+1 {{(C1)}}
+  core.bitcast %x : tensor<2xf32> -> tensor<?xsi32>
+  return
+}
+// -----
+func.func @bitcast_c2(%x: tensor<2xf32>) {
+  // expected-error @+1 {{(C2) 32 bits become 16}}
+  core.bitcast %x : tensor<2xf32> -> tensor<2xsi16>
+  return
+}
+// -----
+func.func @to_scalar_c1(%x: tensor<1xf64>) {
+  // expected-error @+1 {{(C1) the operand must be 0-d}}
+  core.to_scalar %x : tensor<1xf64> -> f64
+  return
+}
+// -----
+func.func @to_scalar_c2(%x: tensor<si32>) {
+  // expected-error @+1 {{(C2) the operand must hold 'si64'}}
+  core.to_scalar %x : tensor<si32> -> index
+  return
+}
+// -----
 func.func @from_scalar_c1(%s: f64) {
   // expected-error @+1 {{(C1) the result must be 0-d}}
   core.from_scalar %s : f64 -> tensor<1xf64>
@@ -388,6 +412,24 @@ func.func @scan_c1(%x: tensor<2x3xf32>) {
 func.func @scan_c2(%x: tensor<2xi1>) {
   // expected-error @+1 {{(C2) bools combine only by max and min}}
   core.scan sum %x axis 0 : tensor<2xi1>
+  return
+}
+// -----
+func.func @argsort_c1_element(%x: tensor<2xf32>) {
+  // expected-error @+1 {{(C1) the result must hold si64}}
+  core.argsort %x axis 0 : tensor<2xf32> -> tensor<2xsi32>
+  return
+}
+// -----
+func.func @argsort_c1_shape(%x: tensor<2xf32>) {
+  // expected-error @+1 {{(C1)}}
+  core.argsort %x axis 0 : tensor<2xf32> -> tensor<3xsi64>
+  return
+}
+// -----
+func.func @argsort_c2(%x: tensor<2xf32>) {
+  // expected-error @+1 {{(C2) a tensor of rank 1 has no axis 1}}
+  core.argsort descending %x axis 1 : tensor<2xf32> -> tensor<2xsi64>
   return
 }
 // -----
