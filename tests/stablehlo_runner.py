@@ -42,6 +42,45 @@ def parse(module: taper.Module | str) -> Any:
     return parsed
 
 
+def _fold_float_sizes(function: Any, shapes: Sequence[tuple[int, ...]]) -> None:
+    """Refinement evaluates only integers, so StableHLO's interpreter computes each integer that
+    follows from the arguments' sizes by way of floats."""
+    from jaxlib.mlir import ir
+    from jaxlib.mlir.dialects import func, stablehlo
+
+    def holds_floats(value: Any) -> bool:
+        return isinstance(value.type.element_type, ir.FloatType)
+
+    shape_of = dict(zip(function.arguments, shapes, strict=True))
+    scratch = ir.Module.create()
+    main = func.FuncOp("main", ([], []), ip=ir.InsertionPoint(scratch.body))
+    copies, integers = {}, []
+    with ir.InsertionPoint(main.add_entry_block()):
+        for op in (each.operation for each in function.entry_block):
+            if len(op.results) != 1 or op.result.type.rank or op.name.endswith("call"):
+                continue
+            if op.name == "stablehlo.get_dimension_size" and op.operands[0] in shape_of:
+                size = shape_of[op.operands[0]][op.attributes["dimension"].value]
+                literal = ir.DenseElementsAttr.get(np.array(size, "int32"))
+                copies[op.result] = stablehlo.constant(literal)
+            elif not op.regions and all(each in copies for each in op.operands):
+                copy = op.clone()
+                for index, operand in enumerate(op.operands):
+                    copy.operands[index] = copies[operand]
+                copies[op.result] = copy.result
+                if any(map(holds_floats, op.operands)) and not holds_floats(op.result):
+                    integers.append(op.result)
+        func.ReturnOp([copies[each] for each in integers])
+    if not integers:
+        return
+    results = [each.type for each in integers]
+    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([], results))
+    for integer, literal in zip(integers, stablehlo.eval_module(scratch, []), strict=True):
+        integer.replace_all_uses_with(
+            stablehlo.constant(literal, ip=ir.InsertionPoint(integer.owner))
+        )
+
+
 def _specialise(text: str, shapes: Sequence[tuple[int, ...]]) -> Any:
     """A module without dynamic sizes, whose `main` calls the exported function."""
     from jax.interpreters import mlir
@@ -56,6 +95,7 @@ def _specialise(text: str, shapes: Sequence[tuple[int, ...]]) -> Any:
         inputs, results = exported.type.inputs, exported.type.results
         if "?" not in text:
             return module
+        _fold_float_sizes(exported, shapes)
         exported.attributes["sym_name"] = ir.StringAttr.get("exported")
         exported.attributes["sym_visibility"] = ir.StringAttr.get("private")
         static = [

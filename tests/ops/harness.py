@@ -97,11 +97,8 @@ SPECIAL_ROW, SPECIAL_COLUMN = given(SPECIAL), given([[value] for value in SPECIA
 
 
 class Case:
-    def __init__(
-        self, function: Callable[..., Any], *inputs: Input, float_sizes: bool = False
-    ) -> None:
-        """`float_sizes` says that an open size is computed through floats."""
-        self.function, self.inputs, self.float_sizes = function, inputs, float_sizes
+    def __init__(self, function: Callable[..., Any], *inputs: Input) -> None:
+        self.function, self.inputs = function, inputs
 
     def make_inputs(self, other: bool = False) -> tuple[torch.Tensor, ...]:
         torch.manual_seed(other)
@@ -182,11 +179,6 @@ def check(case: Case, mode: str, path: str, **tosa_options: Any) -> None:
         assert_same(run(*case.make_inputs(other)), expected)
 
 
-_UNREFINABLE = pytest.mark.xfail(
-    raises=RuntimeError, reason="StableHLO's shape refinement evaluates only integers"
-)
-
-
 def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
     """The test that checks every case of a table."""
 
@@ -195,9 +187,7 @@ def compare(cases: Mapping[str, Case]) -> Callable[..., None]:
             for mode in case.modes():
                 # TOSA can state few operators with dynamic sizes.
                 for path in (*PATHS, "tosa") if mode == "static" else PATHS:
-                    fails = case.float_sizes and (mode, path) == ("dynamic", "stablehlo")
-                    marks = [_UNREFINABLE] if fails else []
-                    yield pytest.param(case, mode, path, marks=marks, id=f"{name}-{mode}-{path}")
+                    yield pytest.param(case, mode, path, id=f"{name}-{mode}-{path}")
 
     @pytest.mark.parametrize(("case", "mode", "path"), list(variants()))
     def test(case: Case, mode: str, path: str, request: pytest.FixtureRequest) -> None:

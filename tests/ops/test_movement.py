@@ -227,7 +227,7 @@ def scatters(x, i, source):
 
 CASES = {
     "filled": Case(filled, floats(N)),
-    "ranges": Case(ranges, floats(N), float_sizes=True),
+    "ranges": Case(ranges, floats(N)),
     "casts": Case(
         lambda x, n: (
             x.to(torch.int32),

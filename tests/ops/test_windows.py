@@ -93,8 +93,8 @@ CASES = {
     "average_pools": Case(average_pools, floats(B, 2, H, W)),
     "adaptive_pools": Case(adaptive_pools, floats(B, 2, H, W)),
     "other_ranks": Case(other_ranks, floats(1, 2, 3, 4, 7)),
-    "nearest": Case(nearest, floats(B, 2, H, W), float_sizes=True),
-    "blends": Case(blends, floats(B, 2, H, W), float_sizes=True),
+    "nearest": Case(nearest, floats(B, 2, H, W)),
+    "blends": Case(blends, floats(B, 2, H, W)),
 }
 
 test_values = compare(CASES)
