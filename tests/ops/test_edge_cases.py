@@ -11,8 +11,6 @@ from tests.cases.edge_cases import CASES
 from tests.ops.harness import assert_same, call_export
 from tests.tosa.runner import limits
 
-UNSUPPORTED = {"sort_puts_nan_above_infinity": "core has no sort, so aten.sort has no definition"}
-
 
 def make(name):
     torch.manual_seed(0)
@@ -24,16 +22,8 @@ def lower(name):
     return taper.lower(*make(name), to="core")
 
 
-def parameters():
-    for name in CASES:
-        marks = []
-        if name in UNSUPPORTED:
-            marks = [pytest.mark.xfail(raises=taper.UnsupportedError, reason=UNSUPPORTED[name])]
-        for path in ("cpu", "linalg"):
-            yield pytest.param(name, path, marks=marks)
-
-
-@pytest.mark.parametrize(("name", "path"), list(parameters()))
+@pytest.mark.parametrize("path", ["cpu", "linalg"])
+@pytest.mark.parametrize("name", CASES)
 def test_edge_case(name, path):
     module = lower(name)
     program = taper.compile(taper.lower(module, to="linalg") if path == "linalg" else module)
