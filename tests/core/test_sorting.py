@@ -43,12 +43,20 @@ def test_every_axis_of_open_size_sorts(path, shape):
 
 
 @pytest.mark.parametrize(
-    ("element", "length"), [("f32", 64), ("f32", 67), ("f16", 1), ("ui8", 128), ("i1", 65)]
+    ("element", "shape", "descending"),
+    [
+        ("f16", (1, 2), False),
+        ("f32", (67, 2), False),
+        ("i1", (67, 2), True),
+        ("f32", (11, 9000), False),
+        ("f32", (13, 9000), True),
+        ("ui8", (9, 13000), False),
+    ],
 )
-def test_the_expansion_sorts(element, length):
-    """Up to 64 elements it counts, and beyond that it is a network."""
+def test_the_expansion_sorts(element, shape, descending):
+    """Up to 2^20 pairs it counts, and beyond that it is a network."""
     graph = Graph()
-    sort_both_ways(graph, graph.input(with_ties(element, length, 2), element), 0)
+    graph.output(graph.argsort(graph.input(with_ties(element, *shape), element), 0, descending))
     check(graph, "tosa")
 
 

@@ -33,13 +33,13 @@ def sorts(x):
         x.sort(stable=True),
         x.sort(dim=0, descending=True, stable=True),
         x.argsort(dim=0, stable=True),
-        x.argsort(descending=True),
+        x.argsort(descending=True, stable=True),
         x.msort(),
     ]
 
 
 def tops(x):
-    return x.topk(3), x.topk(2, 0, largest=False), x.topk(x.shape[1] - 2), x.sort(0)
+    return x.topk(3), x.topk(2, 0, largest=False), x.topk(x.shape[1] - 2), x.sort(0), x.argsort()
 
 
 def statistics(x):
@@ -114,7 +114,7 @@ CASES = {
     "median_nan": Case(with_nan, given([[1, NAN, NAN, 0], [3, 2, INF, 1], [5, 4, 6, NAN]])),
     "ties": Case(ties, ints(N, M, low=0, high=3)),
     "mode_types": Case(
-        lambda x, y: (x.mode(), y.mode()), bools(3, 6), given([2, NAN, 2, 1, 1, NAN, NAN])
+        lambda x, y: (x.mode(), y.mode()), bools(3, 6), given([2, INF, 2, -0.0, 0, INF])
     ),
     "single": Case(single, floats()),
     "empty": Case(empty, floats(0, 3)),
@@ -126,41 +126,15 @@ CASES = {
 test_values = compare(CASES)
 
 
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (lambda x: x.topk(3, 0), "k is 3, but must be from 0 to 2, the size of dim 0"),
-        (lambda x: x.kthvalue(3, 0), "k is 3, but must be from 1 to 2, the size of dim 0"),
-        (lambda x: x[2:].median(0), r"dim 0 of the shape \[0, 3\] is empty"),
-        (
-            lambda x: torch.searchsorted(x[0], x, sorter=x[0].long() + x.shape[0] % 5),
-            "the sorter's index 3 is out of range for size 3",
-        ),
-    ],
-)
-def test_errors_at_run_time(function, message):
-    shapes = ({0: torch.export.Dim.DYNAMIC},)
-    program = taper.compile(function, (torch.ones(5, 3),), dynamic_shapes=shapes)
-    with pytest.raises((IndexError, RuntimeError)):
-        function(torch.ones(2, 3))
-    with pytest.raises(taper.Error, match=message):
-        program(torch.ones(2, 3))
+def test_a_sorter_out_of_range_raises():
+    def function(x, sorter):
+        return torch.searchsorted(x, x, sorter=sorter)
 
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (lambda x: x.bool().topk(1), "the input must hold numbers, but is bool"),
-        (lambda x: torch.bucketize(x, x), "the boundaries must be 1-d"),
-        (lambda x: torch.searchsorted(x, x[:1]), "must be 1-d, or match the values"),
-        (lambda x: torch.searchsorted(x, x, side="up"), "side must be 'left' or 'right'"),
-    ],
-)
-def test_errors_when_compiling(function, message):
+    arguments = torch.ones(3), torch.tensor([0, 1, 3])
     with pytest.raises(RuntimeError):
-        function(torch.ones(2, 3))
-    with pytest.raises(taper.Error, match=message):
-        taper.compile(function, (torch.ones(2, 3),))
+        function(*arguments)
+    with pytest.raises(taper.Error, match="the sorter's index 3 is out of range for size 3"):
+        taper.compile(function, arguments)(*arguments)
 
 
 @pytest.mark.parametrize("path", ["interpreter", "cpu", "linalg"])

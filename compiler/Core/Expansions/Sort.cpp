@@ -22,7 +22,7 @@ struct Items {
 } // namespace
 
 /// Comparing all pairs takes few ops, but memory for the length squared.
-constexpr int64_t kLongestPairwise = 64;
+constexpr int64_t kLongestPairwise = 8, kMostPairs = 1 << 20;
 
 static Term isBelow(Term x, Term y) {
   if (!isa<FloatType>(x.element()))
@@ -107,9 +107,10 @@ Value expandSort(Operation *op) {
   x = transpose(x, order);
   int64_t length = x.shape().back();
   Term rows = reshape(x, {x.type().getNumElements() / length, length});
-  Term result = length <= kLongestPairwise
-                    ? sortByCounting(rows, sort.getDescending())
-                    : sortByNetwork(rows, sort.getDescending());
+  bool hasFewPairs = length <= kLongestPairwise ||
+                     x.type().getNumElements() <= kMostPairs / length;
+  Term result = hasFewPairs ? sortByCounting(rows, sort.getDescending())
+                            : sortByNetwork(rows, sort.getDescending());
   return transpose(reshape(result, x.shape()), order).value;
 }
 
