@@ -34,7 +34,7 @@ def test_edge_case(name, path):
 
 
 @pytest.mark.parametrize("path", ["tosa", "stablehlo"])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in UNSUPPORTED])
+@pytest.mark.parametrize("name", CASES)
 def test_edge_case_exported(name, path):
     function, eager_inputs = make(name)
     _, inputs = make(name)
