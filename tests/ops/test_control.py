@@ -7,9 +7,7 @@ import torch
 
 import taper
 from tests.ops import harness
-from tests.ops.harness import assert_same
-
-PATHS = ("interpreter", "decomposed", "cpu")
+from tests.ops.harness import PATHS, assert_same
 
 TYPES = """
 !V = !torch.vtensor<[3],f32>

@@ -29,6 +29,7 @@ _BY_REASON = {
         "test_movement: slices",
         "test_movement: splits",
         "test_reductions: empty",
+        "test_sorting: empty",
     ],
 }
 

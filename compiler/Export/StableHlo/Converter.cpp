@@ -237,7 +237,7 @@ private:
     attributes.set("call_target_name", name ? name : callee.getSymNameAttr());
     if (Attribute arguments = callee->getAttr(core::kArgumentsAttr))
       attributes.set(core::kArgumentsAttr, arguments);
-    if (types.empty())
+    if (types.empty() || callee->hasAttr(core::kImpureAttr))
       attributes.set("has_side_effect", b.getBoolAttr(true));
     return b.createOp("custom_call", operands, types, attributes)->getResults();
   }
