@@ -1,8 +1,8 @@
 // Checks that a module is valid TOSA for its target.
 #include "compiler/Core/Exported.h"
 #include "compiler/Core/Origin.h"
+#include "compiler/Export/Report.h"
 #include "compiler/Export/Tosa/Passes.h"
-#include "compiler/Export/Tosa/Prepare.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tosa/Transforms/Passes.h"
@@ -14,23 +14,17 @@ namespace taper::lowering {
 
 static constexpr StringLiteral kTargetAttr = tosa::TargetEnvAttr::name;
 
-static std::vector<std::string> findForeignOps(ModuleOp module) {
-  std::vector<std::string> lines;
-  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    std::string name = op->getName().getStringRef().str();
-    core::Origin origin = core::Origin::of(op->getLoc());
-    if (auto function = dyn_cast<func::FuncOp>(op)) {
-      if (!llvm::all_of(function.getArgumentTypes(),
-                        llvm::IsaPred<TensorType>) ||
-          !llvm::all_of(function.getResultTypes(), llvm::IsaPred<TensorType>))
-        lines.push_back(origin.describe("a signature holds only tensors"));
-    } else if (!name.starts_with("tosa.") &&
-               !isa<ModuleOp, func::ReturnOp>(op)) {
-      lines.push_back(
-          origin.describe(name + " is not an op that the export may hold"));
-    }
-  });
-  return lines;
+/// How `op` breaks the contract, or nothing.
+static StringRef findBreach(Operation *op) {
+  if (auto function = dyn_cast<func::FuncOp>(op)) {
+    auto isTensor = llvm::IsaPred<TensorType>;
+    bool isValid = llvm::all_of(function.getArgumentTypes(), isTensor) &&
+                   llvm::all_of(function.getResultTypes(), isTensor);
+    return isValid ? "" : "has a signature that holds other than tensors";
+  }
+  bool isValid = op->getName().getDialectNamespace() == "tosa" ||
+                 isa<ModuleOp, func::ReturnOp>(op);
+  return isValid ? "" : "is not an op that the export may hold";
 }
 
 /// Adds the option that lifts a complaint of the validator.
@@ -101,9 +95,9 @@ struct VerifyTosaContract final
 
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (failed(report(module.getLoc(), "the module breaks the TOSA contract",
-                      findForeignOps(module))) ||
-        failed(report(module.getLoc(), "unsupported by the chosen TOSA target",
+    if (failed(reportFaults(module, "the module breaks the TOSA contract",
+                            findBreach)) ||
+        failed(report(module, "unsupported by the chosen TOSA target",
                       validate(module))))
       signalPassFailure();
   }

@@ -196,11 +196,4 @@ std::vector<std::string> findObstacles(Block &body, const Target &target) {
   return lines.takeVector();
 }
 
-LogicalResult report(Location loc, StringRef heading,
-                     ArrayRef<std::string> lines) {
-  if (lines.empty())
-    return success();
-  return emitError(loc) << heading << ":\n  " << llvm::join(lines, "\n  ");
-}
-
 } // namespace taper::lowering

@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Exported.h"
 #include "compiler/Core/Origin.h"
+#include "compiler/Export/Report.h"
 #include "compiler/Export/Tosa/Prepare.h"
 #include "compiler/Export/Tosa/TosaBuilder.h"
 
@@ -186,13 +187,13 @@ struct ConvertCoreToTosa final
                             .describe("TOSA has no branches"));
       }
     }
-    if (failed(report(module.getLoc(), "unsupported in TOSA", lines)))
+    if (failed(report(module, "unsupported in TOSA", lines)))
       return failure();
     for (func::FuncOp function : functions)
       if (!function.isExternal())
         llvm::append_range(
             lines, lowerFunction(function, target, narrowings[function]));
-    if (failed(report(module.getLoc(), "unsupported in TOSA", lines)))
+    if (failed(report(module, "unsupported in TOSA", lines)))
       return failure();
     for (func::FuncOp function : functions)
       if (function.isExternal())

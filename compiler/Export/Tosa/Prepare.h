@@ -56,8 +56,4 @@ mlir::ElementsAttr getConstant(mlir::Operation *op);
 /// A splat as a 0-d tensor. Any other constant stays.
 mlir::ElementsAttr shrinkSplat(mlir::ElementsAttr value);
 
-/// Reports the lines, if there are any, in one error.
-mlir::LogicalResult report(mlir::Location loc, llvm::StringRef heading,
-                           llvm::ArrayRef<std::string> lines);
-
 } // namespace taper::lowering
