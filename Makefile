@@ -20,7 +20,7 @@ test: build
 	@failed=; \
 	$(BIN)/lit -sv tests/lit || failed="$$failed lit"; \
 	ctest --test-dir build --output-on-failure --no-tests=error || failed="$$failed ctest"; \
-	$(BIN)/pytest || failed="$$failed pytest"; \
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile || failed="$$failed pytest"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
 conformance: build .cache/peers/installed .cache/tosa-tools/installed
