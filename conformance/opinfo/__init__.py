@@ -1,0 +1,1 @@
+"""Measures Taper against PyTorch's OpInfo database, from the installed package."""

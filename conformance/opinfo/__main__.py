@@ -1,0 +1,98 @@
+"""Runs OpInfo's entries through Taper: python -m conformance.opinfo --help."""
+
+import argparse
+import collections
+import fnmatch
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import torch
+
+import taper
+from conformance.opinfo import checks, report, samples, workers
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m conformance.opinfo", description=__doc__)
+    parser.add_argument("patterns", nargs="*", help="entries, with * as in a shell")
+    parser.add_argument("--dtypes", nargs="+", default=["float32"])
+    parser.add_argument("--paths", nargs="+", choices=checks.PATHS, default=["cpu"])
+    parser.add_argument("--matrix", action="store_true", help="run every column of the table")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
+    parser.add_argument("--resume", type=Path, help="a folder that keeps this build's outcomes")
+    parser.add_argument("--table", type=Path, help="where to write the table, in Markdown")
+    parser.add_argument("--verbose", action="store_true", help="show the samples of a failure")
+    return parser.parse_args()
+
+
+def identify_build():
+    digest = hashlib.sha256(torch.__version__.encode())
+    for folder in (Path(taper.__file__).parent, Path(__file__).parent):
+        for path in sorted([*folder.rglob("*.py"), *folder.glob("*.so")]):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def open_journal(folder):
+    """The outcomes so far, and the file for more."""
+    if folder is None:
+        return {}, Path(os.devnull)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{identify_build()}.jsonl"
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {tuple(job): checks.Outcome(*outcome) for job, outcome in map(json.loads, lines)}, path
+
+
+def show(job, outcome, verbose):
+    name, dtype, seed, path = job
+    detail = " ".join(outcome.detail.split())
+    print(f"{outcome.status:11} {name} {dtype} {path}: {detail if verbose else detail[:240]}")
+    if verbose and outcome.status != "uncounted":
+        for sample in samples.draw(name, getattr(torch, dtype), seed).samples:
+            print("   ", sample.summary())
+
+
+def main():
+    options = parse_arguments()
+    # The processes fork, which threads would not survive. Nor should a run fill the cache.
+    torch.set_num_threads(1)
+    os.environ["TAPER_CACHE_DIR"] = os.devnull
+    patterns = options.patterns or ["*"]
+    names = [n for n in samples.entries() if any(fnmatch.fnmatchcase(n, p) for p in patterns)]
+    columns = [(dtype, path) for dtype in options.dtypes for path in options.paths]
+    columns = report.COLUMNS if options.matrix else columns
+    groups = [
+        [
+            (name, dtype, options.seed, path)
+            for dtype, path in columns
+            if samples.has_dtype(name, getattr(torch, dtype))
+        ]
+        for name in names
+    ]
+
+    outcomes, journal = open_journal(options.resume)
+    left = ([job for job in group if job not in outcomes] for group in groups)
+    with journal.open("a", buffering=1) as file:
+        for job, outcome in workers.run(
+            checks.check, left, options.jobs, lambda cause: checks.Outcome("crash", cause)
+        ):
+            outcomes[job] = outcome
+            print(json.dumps([job, outcome]), file=file)
+            if outcome.status != "pass":
+                show(job, outcome, options.verbose)
+
+    outcomes = {job: outcomes[job] for group in groups for job in group}
+    for column in columns:
+        counts = collections.Counter(o.status for job, o in outcomes.items() if job[1::2] == column)
+        print(*column, report.summarise(counts), dict(counts))
+    if options.table:
+        options.table.write_text(report.make_table(outcomes, columns, options.seed))
+    faults = ("wrong", "error", "crash")
+    return any(outcome.status in faults for outcome in outcomes.values())
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

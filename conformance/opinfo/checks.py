@@ -1,0 +1,87 @@
+"""Checks one entry, for one dtype, on each path."""
+
+import functools
+import traceback
+import warnings
+from typing import NamedTuple
+
+import torch
+
+import taper
+from conformance.opinfo import samples, traces
+from conformance.opinfo.compare import find_difference
+from tests import stablehlo_runner
+
+
+class Outcome(NamedTuple):
+    #: "pass", "unsupported", "uncounted", "wrong", "error" or "crash".
+    status: str
+    detail: str = ""
+
+
+def _run_program(source, inputs):
+    return taper.compile(source, threads=1)(*inputs)
+
+
+def _run_stablehlo(program, inputs):
+    computed = iter(stablehlo_runner.run(taper.lower(program, to="stablehlo"), *inputs))
+    leaves = program.graph.output_node().args[0]
+    return [next(computed) if isinstance(each, torch.fx.Node) else each for each in leaves]
+
+
+#: From an exported program and its inputs to its flat results.
+RUNNERS = {
+    "cpu": _run_program,
+    "linalg": lambda program, inputs: _run_program(taper.lower(program, to="linalg"), inputs),
+    "stablehlo": _run_stablehlo,
+    "tosa": lambda program, inputs: _run_program(taper.lower(program, to="tosa"), inputs),
+}
+PATHS = list(RUNNERS)
+
+
+def judge(find_fault):
+    """Runs a function that describes a wrong answer, or returns None."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            fault = find_fault()
+    except traces.UncountedError as error:
+        return Outcome("uncounted", str(error))
+    except taper.UnsupportedError as error:
+        return Outcome("unsupported", str(error))
+    except taper.Error as error:
+        return Outcome("error", str(error))
+    except Exception:
+        return Outcome("error", traceback.format_exc(-2))
+    return Outcome("wrong", fault) if fault else Outcome("pass")
+
+
+@functools.lru_cache(maxsize=1)
+def _prepare(name, dtype, seed):
+    calls = samples.draw(name, getattr(torch, dtype), seed)
+    if calls is None:
+        raise traces.UncountedError("no dense, deterministic sample")
+    return calls, traces.trace(calls, f"{name}-{dtype}-{seed}")
+
+
+def _find_fault(name, dtype, seed, path):
+    calls, program = _prepare(name, dtype, seed)
+
+    def run(function, inputs):
+        # StableHLO gives the new value of an argument as a result.
+        return [*function(inputs), *(() if path == "stablehlo" else inputs)]
+
+    @functools.cache
+    def get_exact():
+        try:
+            return run(lambda inputs: calls(*inputs), calls.make_inputs(widen=True))
+        except Exception:
+            return None
+
+    actual = run(functools.partial(RUNNERS[path], program), calls.make_inputs())
+    expected = run(lambda inputs: calls(*inputs), calls.make_inputs())
+    return find_difference(actual, expected, get_exact)
+
+
+def check(name, dtype, seed, path):
+    return judge(functools.partial(_find_fault, name, dtype, seed, path))

@@ -1,0 +1,68 @@
+"""The table of docs/operators.md."""
+
+import collections
+
+import torch
+
+_DTYPES = ("float64", "float16", "bfloat16", "int64", "int32", "uint8", "bool", "complex64")
+#: (dtype, path).
+COLUMNS = [
+    *(("float32", path) for path in ("cpu", "linalg", "stablehlo", "tosa")),
+    *((dtype, "cpu") for dtype in _DTYPES),
+]
+_PATHS = {"cpu": "CPU", "linalg": "Linalg", "stablehlo": "StableHLO", "tosa": "TOSA"}
+_MARKS = {"pass": "yes", "unsupported": "no", "uncounted": ""}
+
+_HEAD = """# Operators
+
+How Taper fares on the OpInfo database of PyTorch {version}. `make conformance` writes this page,
+here with seed {seed}.
+
+An entry counts if `torch.export` reproduces eager on five of its dense, deterministic samples, drawn
+by the seed. It passes if Taper does too, without a fallback. Integers must be equal. float32 must match to
+rtol 1e-4 and atol 1e-5, and other floats to the defaults of `torch.testing`, or lie as close to a
+float64 run as eager does. TOSA has its default target.
+
+"""
+
+
+def summarise(counts):
+    counted = counts.total() - counts["uncounted"]
+    return f"{counts['pass']} of {counted} ({counts['pass'] / max(counted, 1):.1%})"
+
+
+def _title(dtype, path):
+    if path == "cpu":
+        return dtype
+    return _PATHS.get(path, path) + ("" if dtype == "float32" else f" {dtype}")
+
+
+def _format(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def make_table(outcomes, columns, seed):
+    statuses = collections.defaultdict(dict)
+    for (name, dtype, _, path), outcome in outcomes.items():
+        statuses[name][dtype, path] = outcome.status
+    totals = []
+    for dtype, path in columns:
+        counts = collections.Counter(
+            row.get((dtype, path), "uncounted") for row in statuses.values()
+        )
+        faults = counts["wrong"] + counts["error"] + counts["crash"]
+        cells = [summarise(counts), str(counts["unsupported"]), str(faults)]
+        totals.append([_PATHS.get(path, path), dtype, *cells])
+    rows = []
+    for name, row in sorted(statuses.items()):
+        cells = [row.get(column, "uncounted") for column in columns]
+        if set(cells) != {"uncounted"}:
+            rows.append([f"`{name}`", *(_MARKS.get(each, f"**{each}**") for each in cells)])
+    return (
+        _HEAD.format(version=torch.__version__.partition("+")[0], seed=seed)
+        + _format(["Path", "Dtype", "Pass", "Refused", "Wrong, error or crash"], totals)
+        + '\nBelow, "no" is an `UnsupportedError`, and an empty cell does not count. A column that'
+        + " is named for\na dtype is the CPU's, and the others are float32.\n\n"
+        + _format(["Entry", *(_title(*column) for column in columns)], rows)
+    )
