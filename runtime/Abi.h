@@ -42,6 +42,14 @@ void *taper_rt_arena(TaperCall *call, int64_t bytes);
 /// call has failed; an empty tensor is not null.
 void *taper_rt_result(TaperCall *call, int64_t index, const int64_t *sizes);
 
+/// In place of `taper_rt_result`: result `index` is made in the memory of the
+/// argument that it updates.
+void taper_rt_in_place(TaperCall *call, int64_t index);
+
+/// Comes before each write to an argument, so that the write can be undone if
+/// the call fails. Only one thread calls it at a time.
+void taper_rt_preserve(TaperCall *call, void *data, int64_t bytes);
+
 /// Makes `count` empty cells, and returns where their contents are described. A
 /// cell holds a tensor that outlives an arena, such as one that a loop carries.
 /// A call asks at most once.

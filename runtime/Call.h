@@ -32,6 +32,10 @@ public:
 
   void *allocateArena(int64_t bytes);
   void *allocateResult(int64_t index, const int64_t *sizes);
+  void markInPlace(int64_t index) { results[index].isInPlace = true; }
+  void preserve(char *data, size_t bytes);
+  /// Gives the arguments back what `preserve` saw.
+  void undoWrites();
   const TaperInput *makeCells(int64_t count);
   void *fillCell(int64_t index, std::span<const int64_t> sizes,
                  int64_t elementBytes);
@@ -62,6 +66,8 @@ private:
   taper::runtime::Team &team;
   std::unique_ptr<taper::runtime::Workspace> workspace;
   std::vector<taper::runtime::Result> results;
+  std::vector<std::span<char>> overwritten;
+  std::string oldBytes;
   std::vector<Cell> cells;
   std::vector<TaperInput> cellContents;
   std::atomic<bool> failed = false;

@@ -146,9 +146,12 @@ static Expected<Buffer> copyToLayout(const TensorView &view,
 
 static Status writeBack(const Signature &signature,
                         std::span<const TensorView> inputs,
+                        std::span<const TaperInput> dense,
                         std::span<Result> results) {
   for (size_t i = 0; i < results.size(); ++i) {
     const TensorSpec &spec = signature.outputs[i];
+    if (results[i].isInPlace)
+      continue;
     if (!results[i].data)
       return Error{"the program did not produce result " + std::to_string(i)};
     if (spec.updates &&
@@ -162,10 +165,15 @@ static Status writeBack(const Signature &signature,
     if (!spec.updates)
       continue;
     Result result = std::move(results[i]);
+    const TensorView &input = inputs[*spec.updates];
+    const void *data =
+        result.isInPlace ? dense[*spec.updates].data : result.data.get();
+    if (data == input.data)
+      continue;
     std::vector<int64_t> strides =
-        getDenseStrides(result.sizes, spec.order, getElementBytes(spec.dtype));
-    copy({spec.dtype, result.sizes, strides.data(), result.data.get()},
-         inputs[*spec.updates]);
+        getDenseStrides(input.sizes, spec.order, getElementBytes(spec.dtype));
+    copy({spec.dtype, input.sizes, strides.data(), const_cast<void *>(data)},
+         input);
   }
   return {};
 }
@@ -204,11 +212,14 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
     sharing.store(team.hasShared() ? Sharing::Sometimes : Sharing::Never,
                   std::memory_order_relaxed);
 
-  if (Status status = call.getStatus(); status.failed())
-    return status.error();
   std::vector<Result> results = call.takeResults();
-  if (Status status = writeBack(signature, inputs, results); status.failed())
+  Status status = call.getStatus();
+  if (!status.failed())
+    status = writeBack(signature, inputs, dense, results);
+  if (status.failed()) {
+    call.undoWrites();
     return status.error();
+  }
   return results;
 }
 

@@ -22,6 +22,8 @@ struct ProgramCode {
 struct Result {
   Buffer data;
   std::vector<int64_t> sizes;
+  /// It has no data, but was made in the argument that it updates.
+  bool isInPlace = false;
 };
 
 /// Wherever `threads` is 0, the default number is used.

@@ -103,6 +103,23 @@ bool isRearrangement(Operation *op, const SizeAnalysis &sizes) {
   return isa<core::RefineOp, core::ReshapeOp, core::TransposeOp>(op);
 }
 
+SmallVector<Operation *> findOverwrites(Value result, Value original) {
+  SmallVector<Operation *> scatters;
+  auto readsElements = [](Operation *user) { return !isa<core::DimOp>(user); };
+  while (result != original) {
+    Operation *op = result.getDefiningOp();
+    if (!isa_and_present<core::ScatterOp, core::RefineOp>(op))
+      return {};
+    if (isa<core::ScatterOp>(op))
+      scatters.push_back(op);
+    result = op->getOperand(0);
+    if (!scatters.empty() &&
+        llvm::count_if(result.getUsers(), readsElements) > 1)
+      return {};
+  }
+  return scatters;
+}
+
 static Size unpad(core::PadMode mode, const Size &at, const Size &size) {
   if (mode == core::PadMode::Circular)
     return mod(at + size, size);

@@ -32,6 +32,12 @@ bool isView(mlir::Operation *op);
 /// Whether `op` is a view that picks every element exactly once.
 bool isRearrangement(mlir::Operation *op, const SizeAnalysis &sizes);
 
+/// The scatters, last first, that make `result` of `original`, if they can
+/// write into its memory: nothing else reads what they overwrite. Otherwise
+/// none.
+llvm::SmallVector<mlir::Operation *> findOverwrites(mlir::Value result,
+                                                    mlir::Value original);
+
 /// The element of its input that `view` shows at `index`.
 Index toInput(mlir::Operation *view, const Index &index,
               const SizeAnalysis &sizes);

@@ -28,6 +28,7 @@ public:
 
 private:
   Value insertCopy(Value tensor, Operation *before);
+  void overwrite(OpOperand &result, Value argument);
   void bindSignature(FunctionOpInterface function);
   void arrangeConvolution(core::ConvolutionOp convolution);
   void keepForMain(OpOperand &use);
@@ -72,6 +73,17 @@ static Order statedOrder(Value tensor, Attribute attribute) {
   return rowMajor(core::getTensorType(tensor).getRank());
 }
 
+void Scheduler::overwrite(OpOperand &result, Value argument) {
+  SmallVector<Operation *> scatters = findOverwrites(result.get(), argument);
+  for (Operation *scatter : scatters) {
+    Value tensor = scatter->getResult(0);
+    layout.fix(tensor, layout.orderOf(argument));
+    schedule.views[tensor] =
+        std::make_unique<View>(View(*schedule.viewOf(argument)));
+  }
+  result.set(scatters.front()->getResult(0));
+}
+
 void Scheduler::bindSignature(FunctionOpInterface function) {
   for (BlockArgument argument : schedule.body.getArguments()) {
     if (!isTensor(argument))
@@ -87,6 +99,11 @@ void Scheduler::bindSignature(FunctionOpInterface function) {
     if (!isTensor(result.get()))
       continue;
     unsigned number = result.getOperandNumber();
+    if (auto updates = function.getResultAttrOfType<IntegerAttr>(
+            number, core::kUpdatesAttr)) {
+      overwrite(result, schedule.body.getArgument(updates.getInt()));
+      continue;
+    }
     Value copy = insertCopy(result.get(), terminator);
     layout.fix(copy, statedOrder(copy, function.getResultAttr(
                                            number, core::kOrderAttr)));
@@ -244,7 +261,8 @@ void Scheduler::addSteps(Value tensor) {
         !own->offset.equals(place.offset))
       addStep(Step::Kind::Copy, stage, part, place);
   }
-  if (isa<core::ScatterOp>(op))
+  if (isa<core::ScatterOp>(op) &&
+      schedule.buffers[view.buffer].role != Buffer::Role::Input)
     addStep(Step::Kind::Copy, stage, op->getOperand(0), view);
   if (isConstantPad(op))
     addStep(Step::Kind::Border, stage, tensor, view);

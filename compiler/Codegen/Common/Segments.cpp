@@ -20,6 +20,8 @@ struct Draft {
   SmallVector<Operation *> ops;
   SmallVector<Value> results;
   std::vector<Port> outputs;
+  /// By result, the tensor whose memory it takes over.
+  DenseMap<size_t, Value> overwritten;
 
   /// A scalar lies in memory as the 0-d tensor that it was read from.
   void give(Value value, Port port) {
@@ -58,6 +60,7 @@ private:
   SmallVector<Port> addCells(ValueRange values);
   Draft &draftFor(Cursor &cursor, ValueRange needed);
   void copy(Cursor &cursor, ValueRange values, ArrayRef<Port> targets);
+  Value findOverwritten(const Cursor &cursor, OpOperand &result);
   std::vector<Action> walk(Block &block, ArrayRef<Port> targets);
   void addBranch(Cursor &cursor, scf::IfOp op);
   void addLoop(Cursor &cursor, scf::WhileOp op);
@@ -134,6 +137,27 @@ void Partitioner::addLoop(Cursor &cursor, scf::WhileOp op) {
   cursor.actions.push_back(std::move(loop));
 }
 
+/// The argument that an operand of a terminator can be made in, or null.
+Value Partitioner::findOverwritten(const Cursor &cursor, OpOperand &result) {
+  Block *block = result.getOwner()->getBlock();
+  ArrayRef<BlockArgument> candidates = block->getArguments();
+  if (unsigned number = result.getOperandNumber(); block == &function.front()) {
+    auto updates =
+        function.getResultAttrOfType<IntegerAttr>(number, core::kUpdatesAttr);
+    if (!updates || function.getResultAttr(number, core::kOrderAttr) !=
+                        function.getArgAttr(updates.getInt(), core::kOrderAttr))
+      return {};
+    candidates = candidates.slice(updates.getInt(), 1);
+  }
+  for (Value argument : candidates) {
+    SmallVector<Operation *> scatters = findOverwrites(result.get(), argument);
+    if (!scatters.empty() && homes.at(scatters.back()) == cursor.open &&
+        !cursor.awaits(result.get()))
+      return argument;
+  }
+  return {};
+}
+
 /// The operands of the terminator go to `targets`, which the block cannot see.
 std::vector<Action> Partitioner::walk(Block &block, ArrayRef<Port> targets) {
   Cursor cursor;
@@ -159,14 +183,25 @@ std::vector<Action> Partitioner::walk(Block &block, ArrayRef<Port> targets) {
   // The block's own cells die with it, so their contents need no copy.
   std::vector<Action> swaps;
   DenseSet<Value> swapped;
-  for (auto [value, target] :
-       llvm::zip_equal(block.getTerminator()->getOperands(), targets))
+  for (auto [result, target] :
+       llvm::zip_equal(block.getTerminator()->getOpOperands(), targets)) {
+    Value value = result.get();
+    if (Value old = findOverwritten(cursor, result);
+        old && !swapped.contains(old)) {
+      Draft &draft = drafts[*cursor.open];
+      draft.overwritten[draft.results.size()] = old;
+      draft.give(value, target);
+      value = old;
+      if (target.kind == Port::Kind::Signature)
+        continue;
+    }
     if (target.kind == Port::Kind::Cell && value.getParentBlock() == &block &&
         ports.contains(value) && swapped.insert(value).second)
       swaps.push_back(
           {Action::Kind::Swap, ports.at(value).number, target.number});
     else
       copy(cursor, value, target);
+  }
   llvm::append_range(cursor.actions, swaps);
   return std::move(cursor.actions);
 }
@@ -207,9 +242,15 @@ Segment Partitioner::build(const Draft &draft) {
     segment.inputs.push_back(portOf(argument));
   for (unsigned number : llvm::seq(function.getNumArguments()))
     made.setArgAttrs(number, function.getArgAttrDict(number));
-  for (auto [number, port] : llvm::enumerate(segment.outputs))
+  for (auto [number, port] : llvm::enumerate(segment.outputs)) {
     if (port.kind == Port::Kind::Signature)
       made.setResultAttrs(number, function.getResultAttrDict(port.number));
+    made.removeResultAttr(number, b.getStringAttr(core::kUpdatesAttr));
+    if (Value old = draft.overwritten.lookup(number))
+      made.setResultAttr(
+          number, core::kUpdatesAttr,
+          b.getI64IntegerAttr(llvm::find(arguments, old) - arguments.begin()));
+  }
 
   b.setInsertionPointToEnd(made.addEntryBlock());
   IRMapping copies;

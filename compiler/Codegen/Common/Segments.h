@@ -23,7 +23,8 @@ struct Port {
 };
 
 struct Segment {
-  /// Of one block, without regions.
+  /// Of one block, without regions. A result with `taper.updates` is made in
+  /// that argument's memory, by the scatters of `findOverwrites`.
   mlir::OwningOpRef<mlir::Operation *> function;
   std::vector<Port> inputs, outputs;
 };

@@ -51,10 +51,11 @@ FailureOr<Generated> generate(ModuleOp module, const CpuTarget &target) {
   Generated program{ModuleOp::create(UnknownLoc::get(module.getContext()))};
   for (auto [number, segment] : llvm::enumerate(parts.segments)) {
     Schedule schedule(*segment.function, weights);
-    Plan plan{module.getContext(), Machine::of(target), schedule, program};
+    Plan plan{module.getContext(), Machine::of(target), segment, schedule,
+              program};
     for (const Step &step : schedule.steps)
       emitStep(plan, step);
-    emitHost(plan, segment, number);
+    emitHost(plan, number);
   }
   emitEntryPoints(*program.host, parts);
   return program;

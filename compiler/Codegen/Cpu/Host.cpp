@@ -21,7 +21,7 @@ namespace {
 
 class HostFunction : CodeBuilder {
 public:
-  HostFunction(Plan &plan, const Segment &segment, int64_t number, Stage stage,
+  HostFunction(Plan &plan, int64_t number, Stage stage,
                const Constants &constants);
 
 private:
@@ -202,6 +202,12 @@ void HostFunction::allocateResults() {
     int64_t number = result.getOperandNumber();
     if (const View *view = schedule.viewOf(result.get())) {
       const Buffer &buffer = schedule.buffers[view->buffer];
+      if (buffer.role == Buffer::Role::Input) {
+        if (Port port = segment.outputs[number];
+            port.kind == Port::Kind::Signature)
+          call("taper_rt_in_place", "vpi", {parameter(0), index(port.number)});
+        continue;
+      }
       addresses[view->buffer] =
           allocateResult(number, buffer.shape, buffer.element);
       continue;
@@ -252,11 +258,11 @@ void HostFunction::emitLaunch(const Launch &launch, const Pointer &arguments) {
       arith::CmpIOp::create(b, arith::CmpIPredicate::ne, status, index(0)));
 }
 
-HostFunction::HostFunction(Plan &plan, const Segment &segment, int64_t number,
-                           Stage stage, const Constants &constants)
+HostFunction::HostFunction(Plan &plan, int64_t number, Stage stage,
+                           const Constants &constants)
     : CodeBuilder(*plan.program.host, nameHostFunction(number, stage),
                   kHostSignature, /*width=*/1),
-      plan(plan), segment(segment), schedule(plan.schedule), stage(stage),
+      plan(plan), segment(plan.segment), schedule(plan.schedule), stage(stage),
       constants(constants) {
   SmallVector<const Launch *> launches;
   size_t mostArguments = 1;
@@ -281,7 +287,7 @@ std::string nameHostFunction(int64_t segment, Stage stage) {
          std::to_string(segment);
 }
 
-void emitHost(Plan &plan, const Segment &segment, int64_t number) {
+void emitHost(Plan &plan, int64_t segment) {
   std::vector<int64_t> &constantBytes = plan.program.constantBytes;
   Constants constants;
   for (const Launch &launch : plan.launches)
@@ -300,7 +306,7 @@ void emitHost(Plan &plan, const Segment &segment, int64_t number) {
       constantBytes.push_back(std::min(bytes, kTooLarge));
     }
   for (Stage stage : {Stage::Prepare, Stage::Main})
-    HostFunction function(plan, segment, number, stage, constants);
+    HostFunction function(plan, segment, stage, constants);
 }
 
 } // namespace taper::codegen

@@ -1,7 +1,6 @@
 // The host functions of a segment: checks, allocation and launches.
 #pragma once
 
-#include "compiler/Codegen/Common/Segments.h"
 #include "compiler/Codegen/Cpu/Kernel.h"
 
 namespace taper::codegen {
@@ -13,6 +12,6 @@ std::string nameHostFunction(int64_t segment, Stage stage);
 
 /// Adds a function for each stage, and the constants that pass between the two,
 /// to the plan's program.
-void emitHost(Plan &plan, const Segment &segment, int64_t number);
+void emitHost(Plan &plan, int64_t segment);
 
 } // namespace taper::codegen

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/Codegen/Common/Schedule.h"
+#include "compiler/Codegen/Common/Segments.h"
 #include "compiler/Codegen/Cpu/CodeBuilder.h"
 #include "compiler/Codegen/Cpu/Generate.h"
 #include "compiler/Codegen/Cpu/Machine.h"
@@ -33,6 +34,7 @@ struct Launch {
 struct Plan {
   mlir::MLIRContext *context;
   Machine machine;
+  const Segment &segment;
   Schedule &schedule;
   /// What all segments share.
   Generated &program;

@@ -45,7 +45,7 @@ void emitScan(Plan &plan, const Step &step) {
   });
 }
 
-/// The destination holds a copy of the input already. Updates may collide, so
+/// The destination is the input or a copy of it. Updates may collide, so
 /// one thread applies them, in order.
 void emitScatter(Plan &plan, const Step &step) {
   auto scatter = step.tensor.getDefiningOp<core::ScatterOp>();
@@ -55,10 +55,28 @@ void emitScatter(Plan &plan, const Step &step) {
   size_t indicesEnd = scatter.getPosition() +
                       sizes.shapeOf(scatter.getIndices().front()).size();
   bool useLanes = indicesEnd < shape.size() && estimate(shape.back()) >= 4;
+  // A call that fails must leave its arguments as they were.
+  const Buffer &buffer = plan.schedule.buffers[step.destination.buffer];
+  bool isArgument =
+      buffer.role == Buffer::Role::Input &&
+      plan.segment.inputs[buffer.number].kind == Port::Kind::Signature;
+  if (isArgument && useLanes)
+    useLanes = step.destination.strides.back().equals(1) &&
+               scatter.getAxes().back() + 1 != scatter.getType().getRank();
 
   KernelBuilder code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
+  auto preserve = [&](const Index &index, const Size &count) {
+    Index target = evaluator.lookUp(scatter, scatter.getIndices(), index);
+    code.call("taper_rt_preserve", "vppi",
+              {code.parameter(0),
+               code.address(code.output(step.destination),
+                            step.destination.distanceTo(target)),
+               code.index(count * byteWidth(buffer.element))});
+  };
   auto update = [&](const Index &index) {
+    if (isArgument && !useLanes)
+      preserve(index, 1);
     Value value = evaluator.read(scatter.getUpdates(), index);
     Index target = evaluator.lookUp(scatter, scatter.getIndices(), index);
     if (std::optional<core::Combiner> combiner = scatter.getCombiner()) {
@@ -73,11 +91,15 @@ void emitScatter(Plan &plan, const Step &step) {
   std::function<void(const Size &)> descend;
   auto visit = [&] {
     if (index.size() == shape.size())
-      update(index);
-    else if (useLanes && index.size() + 1 == shape.size())
-      code.vectorLoop(shape.back(), descend);
-    else
-      code.loop(0, shape[index.size()], descend);
+      return update(index);
+    if (!useLanes || index.size() + 1 < shape.size())
+      return code.loop(0, shape[index.size()], descend);
+    if (isArgument) {
+      Index first = index;
+      first.emplace_back(0);
+      preserve(first, shape.back());
+    }
+    code.vectorLoop(shape.back(), descend);
   };
   descend = [&](const Size &at) {
     index.push_back(at);
