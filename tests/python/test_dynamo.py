@@ -22,7 +22,8 @@ def inference():
 
 
 def compiled(function, *, dynamic=None, fullgraph=True, **options):
-    """With `fullgraph`, Dynamo cannot pass a test by running it eagerly."""
+    """With `fullgraph` and no fallback, a test cannot pass by running eagerly."""
+    options = {"fallback": False, **options}
     return torch.compile(
         function, backend=dynamo.backend, dynamic=dynamic, fullgraph=fullgraph, options=options
     )
@@ -36,6 +37,14 @@ def check(function, *inputs, **options):
     return actual
 
 
+@torch.library.custom_op("dynamo_tests::running_total", mutates_args=())
+def running_total(x: torch.Tensor) -> torch.Tensor:
+    return x.cumsum(0)
+
+
+running_total.register_fake(torch.empty_like)
+
+
 class Doubling(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
@@ -43,7 +52,7 @@ class Doubling(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx, gradient):
-        return torch.linalg.matrix_exp(gradient.expand(2, 2))[0]
+        return running_total(gradient)
 
 
 def network():
@@ -312,8 +321,8 @@ def test_refusal_that_leads_to_specialising_names_the_argument(monkeypatch):
 
 
 def test_missing_operator_in_a_dynamic_graph_is_reported():
-    with pytest.raises(taper.UnsupportedError, match=r"(?s)linalg_matrix_exp.*test_dynamo.py:"):
-        compiled(lambda x: torch.linalg.matrix_exp(x), dynamic=True)(torch.randn(2, 2))
+    with pytest.raises(taper.UnsupportedError, match=r"(?s)running_total.*test_dynamo.py:"):
+        compiled(lambda x: running_total(x), dynamic=True)(torch.randn(2, 2))
 
 
 def test_view_whose_size_is_computed_in_floats():
@@ -331,7 +340,7 @@ def test_backward_graph_is_compiled_only_when_needed():
     with torch.enable_grad():
         result = compiled(lambda x: Doubling.apply(x))(x)
         torch.testing.assert_close(result, x * 2)
-        with pytest.raises(taper.UnsupportedError, match="linalg_matrix_exp"):
+        with pytest.raises(taper.UnsupportedError, match="running_total"):
             result.sum().backward()
 
 
@@ -419,7 +428,7 @@ def test_inputs_that_share_memory_only_in_a_later_call_warn_once(freeze):
         a.add_(rest[0] * weight)
         return rest[0] * 2
 
-    run, x = compiled(f, freeze=freeze), torch.randn(4)
+    run, x = compiled(f, freeze=freeze, fallback=True), torch.randn(4)
     run(torch.randn(4), [torch.randn(4)])
     y = x.clone()
     with pytest.warns(RuntimeWarning, match=r"PyTorch: .*'a' is modified .* argument 'rest\[0\]'"):
@@ -443,16 +452,16 @@ def test_as_strided_on_a_view():
 
 
 def test_missing_operator_is_reported_with_its_module_and_line():
-    class Exponential(nn.Module):
+    class Total(nn.Module):
         def forward(self, x):
-            return torch.linalg.matrix_exp(x)
+            return running_total(x)
 
-    model = nn.Sequential(nn.ReLU(), nn.Sequential(Exponential()))
+    model = nn.Sequential(nn.ReLU(), nn.Sequential(Total()))
     with pytest.raises(BackendCompilerFailed) as caught:
         compiled(model)(torch.randn(2, 2))
     error = caught.value.inner_exception
     assert isinstance(error, taper.UnsupportedError)
-    assert all(part in str(error) for part in ("linalg_matrix_exp", " 1.0", "test_dynamo.py:"))
+    assert all(part in str(error) for part in ("running_total", " 1.0", "test_dynamo.py:"))
 
 
 def test_failure_at_run_time_is_an_error():
@@ -463,7 +472,11 @@ def test_failure_at_run_time_is_an_error():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"frieze": True}, "unknown option 'frieze'"), ({"freeze": "no"}, "True or False")],
+    [
+        ({"frieze": True}, "unknown option 'frieze'"),
+        ({"freeze": "no"}, "True or False"),
+        ({"fallback": 0}, "'fallback' must be True or False"),
+    ],
 )
 def test_bad_options(options, message):
     with pytest.raises(BackendCompilerFailed, match=message):
