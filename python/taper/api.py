@@ -89,7 +89,7 @@ def lower(
         raise Error(f"only to='tosa' and to='stablehlo' have options, not to={to!r}")
     tosa = _tosa_options(options if to == "tosa" else {})
     asserts = _asserts_shapes(options if to == "stablehlo" else {})
-    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True)
+    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True, keep=kept)
     if kept and module.stage != "torch":
         raise Error(
             f"`keep` needs the operators, which a module at stage {module.stage!r} has lost"
@@ -159,6 +159,7 @@ def _import(
     kwargs: Mapping[str, Any] | None,
     dynamic_shapes: Any,
     copy_weights: bool,
+    keep: Collection[str] = (),
 ) -> Module:
     from taper import _compiler
 
@@ -185,4 +186,4 @@ def _import(
     from taper.importer import exported, tracing
 
     program = tracing.export(source, args, kwargs, dynamic_shapes)
-    return exported.import_program(program, tracing.parameter_names(source), copy_weights)
+    return exported.import_program(program, tracing.parameter_names(source), copy_weights, keep)

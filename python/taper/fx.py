@@ -59,7 +59,9 @@ def export_and_import(
         program = program.run_decompositions(dict(decomposition_table))
     if enable_graph_printing:
         program.graph_module.print_readable()
-    module = exported.import_program(program, tracing.parameter_names(f), copy_weights=True)
+    kept = api.operator_names(backend_legal_ops or ())
+    keep = None if output_type is OutputType.RAW else kept
+    module = exported.import_program(program, tracing.parameter_names(f), True, keep)
     overwrites = experimental_support_mutation and _compiler.updates_arguments(module._native)
     if overwrites and output_type not in _TORCH_TYPES:
         raise UnsupportedError(
@@ -70,7 +72,7 @@ def export_and_import(
         module,
         output_type,
         func_name,
-        backend_legal_ops,
+        kept,
         binds_shapes=import_symbolic_shape_expressions,
         overwrites=overwrites,
         allow_non_finites=allow_non_finites,
@@ -96,14 +98,15 @@ def stateless_fx_import(
 
     output_type = OutputType.get(output_type)
     _refuse_importer(fx_importer, hooks)
-    module = stateless.import_graph(gm)
+    kept = api.operator_names(backend_legal_ops or ())
+    module = stateless.import_graph(gm, None if output_type is OutputType.RAW else kept)
     if enable_graph_printing:
         gm.print_readable()
     return _lower(
         module,
         output_type,
         model_name,
-        backend_legal_ops,
+        kept,
         binds_shapes=False,
         overwrites=False,
         allow_non_finites=allow_non_finites,
@@ -132,7 +135,7 @@ def _lower(
     module: Module,
     output_type: OutputType,
     name: str,
-    legal_ops: Iterable[object] | None,
+    kept: list[str],
     *,
     binds_shapes: bool,
     overwrites: bool,
@@ -144,7 +147,6 @@ def _lower(
 
     if not isinstance(name, str) or not name:
         raise Error(f"a function's name must be a string that is not empty, but got {name!r}")
-    kept = api.operator_names(legal_ops or ())
     if kept and output_type in EXPORT_PIPELINES:
         warnings.warn(
             "unlike torch-mlir, an export leaves backend_legal_ops as calls that its consumer "

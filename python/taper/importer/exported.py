@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sympy
@@ -30,8 +30,12 @@ _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
 
 def import_program(
-    original: ExportedProgram, parameter_names: Sequence[str] | None, copy_weights: bool
+    original: ExportedProgram,
+    parameter_names: Sequence[str] | None,
+    copy_weights: bool,
+    keep: Collection[str] | None = (),
 ) -> Module:
+    """Operators without a definition are decomposed, unless `keep` names them or is None."""
     flat, casts = _inline_regions(original.graph)
     # A second trace settles every choice between a view and a copy, so look at the first.
     dependent = layouts.layout_dependent_inputs(flat)
@@ -51,7 +55,7 @@ def import_program(
         limits = program.range_constraints.get(symbol)
         return (0, UNBOUNDED) if limits is None else to_bounds(limits)
 
-    importer = GraphImporter(graph, weights, bounds, copy_weights)
+    importer = GraphImporter(graph, weights, bounds, copy_weights, keep, checks_guards=True)
     arguments: list[tuple[Node, str]] = []
     in_leaves: list[object] = []
     for node, (name, path) in zip(inputs, paths, strict=True):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import Any, NamedTuple, TypeGuard
+from functools import partial
+from typing import Any
 
 import sympy
 import torch
@@ -16,7 +17,7 @@ from torch.fx.node import map_arg
 
 from taper import _compiler
 from taper.errors import UnsupportedError
-from taper.importer import aliases
+from taper.importer import aliases, decompositions, schemas
 from taper.importer.emitter import Emitter, Value
 from taper.importer.origins import Origin, origin_of
 from taper.importer.symbols import Symbols
@@ -45,16 +46,6 @@ _ELEMENT_TYPES = {
 _ENUMERATIONS = (torch.dtype, torch.layout, torch.memory_format)
 
 
-class _Parameter(NamedTuple):
-    name: str
-    #: Of the argument, or of a list's elements.
-    type: str
-    is_list: bool
-    #: How often a single value is repeated to make the list.
-    repeats: int
-    default: object
-
-
 class GraphImporter:
     """Builds one function. Call `add_arguments`, `transcribe`, `add_result` and `finish`.
 
@@ -68,10 +59,16 @@ class GraphImporter:
         weights: Mapping[Node, tuple[str, torch.Tensor]],
         bounds: Callable[[sympy.Symbol], tuple[int, int]],
         copy_weights: bool,
+        keep: Collection[str] | None = (),
+        checks_guards: bool = False,
     ) -> None:
+        """An undefined operator is decomposed unless `keep` names it or is None. If that holds
+        only for some sizes, it is refused, or checked at run time with `checks_guards`."""
         self.emitter = Emitter(copy_weights)
         self.symbols = Symbols(self.emitter, bounds)
         self._graph = graph
+        self._keep = keep
+        self._checks_guards = checks_guards
         self._weights = weights
         self._values: dict[Node, Any] = {}
         #: The node that first made the tensor which an in-place operator returns.
@@ -109,9 +106,8 @@ class GraphImporter:
             origin = origin_of(node)
             self.emitter.builder.set_location(*origin)
             with _reporting(origin):
-                value = self._values[node] = self._call(node)
-            if isinstance(traced := node.meta.get("val"), torch.SymInt) and _is_scalar(value):
-                self.symbols.values.setdefault(traced.node.expr, value)
+                keep = self._keep
+                self._transcribe(node, None if keep is None else decompositions.expand(node, keep))
         self.emitter.builder.set_location(*Origin())
 
     def add_result(self, value: Value, name: str = "", order: Sequence[int] | None = None) -> None:
@@ -145,10 +141,65 @@ class GraphImporter:
         traced = node.meta["val"]
         return self.symbols.evaluate(traced.node.expr) if isinstance(traced, SYMBOLIC) else traced
 
-    def _call(self, node: Node) -> object:
+    def _transcribe(self, node: Node, expansion: decompositions.Expansion | None) -> None:
+        op = node.target
+        if not isinstance(op, OpOverload):
+            value = self._call_function(node)
+        elif op in aliases.NO_OPS:
+            value = None
+        else:
+            value = self._inline(node, expansion) if expansion else self._call_operator(node, op)
+        self._values[node] = value
+        self.symbols.learn(value, node.meta.get("val"))
+        if isinstance(op, OpOverload) and aliases.writes_first_argument(op):
+            first = schemas.arguments_of(node)[0]
+            self._written[node] = self._written.get(first, first)
+            if op not in aliases.NO_OPS:
+                self._values[self._written[node]] = value
+
+    def _enter(self, graph: Graph, symbols: Symbols, operands: Sequence[object]) -> GraphImporter:
+        """An importer that adds another graph to the same function."""
+        inner = copy.copy(self)
+        inner._graph, inner.symbols, inner._written = graph, symbols, {}
+        inner._values = dict(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
+        for node, value in inner._values.items():
+            symbols.learn(value, node.meta.get("val"))
+        return inner
+
+    def _returned(self) -> Any:
+        return map_arg(self._graph.output_node().args[0], self.__getitem__)
+
+    def _inline(self, node: Node, expansion: decompositions.Expansion) -> object:
+        name = schemas.name_of(schemas.choose_overload(node))
+        guards = [guard.xreplace(expansion.symbols) for guard in expansion.guards]
+        if not self._checks_guards:
+            guards = [guard for guard in guards if not self.symbols.is_implied(guard)]
+        fixes_size = any(
+            isinstance(each, sympy.Eq) and each.lhs.is_Symbol and each.rhs.is_Integer
+            for each in guards
+        )
+        if fixes_size or (guards and not self._checks_guards):
+            raise UnsupportedError(
+                f"unsupported {name} with dynamic sizes: PyTorch's decomposition of it holds only "
+                f"where {' and '.join(map(str, guards))}"
+            )
+        for guard in guards:
+            message = f"{name} was decomposed for sizes where {guard}"
+            self.emitter.require(self.symbols.evaluate(guard), message)
+        symbols = Symbols(self.emitter, lambda own: self.symbols.bounds(expansion.symbols.get(own)))
+        for own, outer in expansion.symbols.items():
+            symbols.deferred[own] = partial(self.symbols.evaluate, outer)
+        operands = [self[each] for each in decompositions.operands_of(node)]
+        inner = self._enter(expansion.graph, symbols, operands)
+        for each in expansion.graph.nodes:
+            if each.op == "call_function":
+                inner._transcribe(each, expansion.inner.get(each))
+        for check in expansion.checks:
+            self.emitter.require(symbols.evaluate(check), f"{name} needs {check}")
+        return inner._returned()[0]
+
+    def _call_function(self, node: Node) -> object:
         target = node.target
-        if isinstance(target, OpOverload):
-            return self._call_operator(node, target)
         assert callable(target)
         args: Any = map_arg(node.args, self.__getitem__)
         if target is operator.getitem:
@@ -165,29 +216,17 @@ class GraphImporter:
         return results if isinstance(traced, Sequence) else results[0]
 
     def _call_operator(self, node: Node, op: OpOverload[..., Any]) -> object:
-        given: Any = [
-            node.args[index] if index < len(node.args) else node.kwargs.get(each.name, each.default)
-            for index, each in enumerate(_parameters(op))
-        ]
-        traced = node.meta.get("val")
-        first: Any = given[0] if given else None
-        if op in aliases.NO_OPS:
-            self._written[node] = self._written.get(first, first)
-            return None
-        if op in (aten.sym_stride.int, aten.sym_storage_offset.default):
+        if op in decompositions.FROM_TRACE:
             return self.symbols.evaluate(expression_of(node.meta["val"]))
+        given = schemas.arguments_of(node)
         args = list(map_arg(given, self.__getitem__))
         if op.overloadpacket in aliases.STRIDED:
-            self._address_memory(first, op, args)
-        result = self._emit(_choose_overload(op, args), args, traced)
-        if aliases.writes_first_argument(op):
-            self._written[node] = self._written.get(first, first)
-            self._values[self._written[node]] = result
-        return result
+            self._address_memory(given[0], op, args)
+        return self._emit(schemas.choose_overload(node), args, node.meta.get("val"))
 
     def _emit(self, op: OpOverload[..., Any], args: Sequence[Any], traced: Any) -> object:
-        operands = list(map(self._operand, _parameters(op), args))
-        name, returns = _name(op), op._schema.returns
+        operands = list(map(self._operand, schemas.parameters_of(op), args))
+        name, returns = schemas.name_of(op), op._schema.returns
         returned = [traced] if len(returns) == 1 else traced or [None] * len(returns)
         types = [
             f"!torch.list<{_ELEMENT_TYPES[str(result.type)[5:-1]]}>"
@@ -205,7 +244,7 @@ class GraphImporter:
         ]
         return results[0] if len(returns) == 1 else results
 
-    def _operand(self, parameter: _Parameter, argument: Any) -> Value:
+    def _operand(self, parameter: schemas.Parameter, argument: Any) -> Value:
         def element(value: object) -> Value:
             if parameter.type in _SCALAR_TYPES and not isinstance(value, _ENUMERATIONS):
                 return self.emitter.convert(value, _SCALAR_TYPES[parameter.type])
@@ -229,7 +268,9 @@ class GraphImporter:
         whole = base.meta["val"]
         order = dense_order(whole)
         if order is None or (order != sorted(order) and op is aten.as_strided_scatter.default):
-            raise UnsupportedError(f"unsupported {_name(op)} on a tensor that is not contiguous")
+            raise UnsupportedError(
+                f"unsupported {schemas.name_of(op)} on a tensor that is not contiguous"
+            )
         args[0] = self[base]
         if order != sorted(order):
             permuted = whole.new_empty([whole.shape[axis] for axis in order])
@@ -246,43 +287,3 @@ def _reporting(origin: Origin) -> Iterator[None]:
         yield
     except UnsupportedError as error:
         raise UnsupportedError(origin.describe(str(error))) from None
-
-
-@cache
-def _name(op: OpOverload[..., Any]) -> str:
-    return f"{op._schema.name.replace('::', '.')}.{op._schema.overload_name}".rstrip(".")
-
-
-@cache
-def _parameters(op: OpOverload[..., Any]) -> tuple[_Parameter, ...]:
-    parameters = []
-    arguments: Any = op._schema.arguments
-    for argument in arguments:
-        type = str(argument.type)
-        if type.startswith("Optional["):
-            type = type.removeprefix("Optional[")[:-1]
-        is_list = type.startswith("List[")
-        if is_list:
-            type = type.removeprefix("List[")[:-1]
-        parameters.append(
-            _Parameter(argument.name, type, is_list, argument.N or 1, argument.default_value)
-        )
-    return tuple(parameters)
-
-
-def _choose_overload(op: OpOverload[..., Any], args: Sequence[object]) -> OpOverload[..., Any]:
-    """The operator that says best what a traced one does to values."""
-    packet, overload = op.overloadpacket, op._overloadname
-    if torch.Tag.inplace_view in op.tags:
-        # `t_` and its like write no element.
-        packet = getattr(aten, packet.__name__.removesuffix("_"), packet)
-    elif overload in ("Tensor", "Tensor_mode", "default") and len(args) > 1:
-        is_number = [isinstance(each, int | float) or _is_scalar(each) for each in args[:2]]
-        if is_number == [False, True] and _parameters(op)[1][1:3] == ("Tensor", False):
-            overload = "Scalar_mode" if overload == "Tensor_mode" else "Scalar"
-    chosen: OpOverload[..., Any] = getattr(packet, overload, op)
-    return chosen
-
-
-def _is_scalar(operand: object) -> TypeGuard[Value]:
-    return isinstance(operand, Value) and operand.type in (INT, FLOAT, BOOL)

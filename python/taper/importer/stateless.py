@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import sympy
@@ -17,7 +18,7 @@ from taper.importer.symbols import UNBOUNDED
 from taper.module import Module
 
 
-def import_graph(module: object) -> Module:
+def import_graph(module: object, keep: Collection[str] | None) -> Module:
     """Placeholders become arguments in their order, and the results are flattened."""
     if not isinstance(module, GraphModule):
         raise Error(f"expected a torch.fx.GraphModule, but got a {type(module).__name__}")
@@ -36,7 +37,7 @@ def import_graph(module: object) -> Module:
     def bounds(_: sympy.Symbol) -> tuple[int, int]:
         return 0, UNBOUNDED
 
-    importer = GraphImporter(graph, {}, bounds, copy_weights=True)
+    importer = GraphImporter(graph, {}, bounds, copy_weights=True, keep=keep, checks_guards=True)
     importer.add_arguments([(node, node.name) for node in graph.find_nodes(op="placeholder")])
     importer.transcribe()
     returned: list[Any] = pytree.tree_leaves(graph.output_node().args[0])

@@ -7,15 +7,16 @@ import math
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import sympy
 import torch
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 from taper.errors import UnsupportedError
 from taper.importer.emitter import Emitter, Value
-from taper.importer.types import INT, expression_of
+from taper.importer.types import INT, SYMBOLIC, expression_of
 
 UNBOUNDED = 2**63 - 1
 
@@ -48,6 +49,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "LtE": operator.le,
     "Gt": operator.gt,
     "GtE": operator.ge,
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "StrictLessThan": operator.lt,
+    "LessThan": operator.le,
+    "StrictGreaterThan": operator.gt,
+    "GreaterThan": operator.ge,
     "And": operator.and_,
     "Or": operator.or_,
     "Not": operator.not_,
@@ -72,6 +79,8 @@ class Symbols:
         self._emitter = emitter
         self.bounds = bounds
         self.values: dict[sympy.Expr, Value] = {}
+        #: How to find those that nothing may need.
+        self.deferred: dict[sympy.Expr, Callable[[], Value]] = {}
 
     def bind(self, tensors: Sequence[tuple[Value, torch.Tensor]]) -> None:
         """States the arguments' shapes, so that equal sizes are known to be equal."""
@@ -94,13 +103,37 @@ class Symbols:
             self.values[atom] = Value(symbol, INT)
         return self.values[atom]
 
+    def learn(self, value: object, traced: object) -> None:
+        """Notes the symbols that a value gives, such as sizes that depend on data."""
+        if isinstance(traced, list | tuple) and isinstance(value, list | tuple):
+            for each in zip(value, traced, strict=True):
+                self.learn(*each)
+        elif isinstance(traced, SYMBOLIC) and isinstance(value, Value):
+            for spelling in (traced.node.expr, traced.node._expr):
+                self.values.setdefault(spelling, value)
+        elif isinstance(traced, torch.Tensor) and not traced.is_nested:
+            for axis, size in enumerate(traced.shape):
+                if isinstance(size, torch.SymInt):
+                    read = partial(self._emitter.call, "aten.size.int", [value, axis], INT)
+                    for spelling in (size.node.expr, size.node._expr):
+                        self.deferred.setdefault(spelling, read)
+
+    def is_implied(self, condition: sympy.Expr) -> bool:
+        """Whether the symbols' ranges prove it."""
+        ranges = {each: ValueRanges(*self.bounds(each)) for each in condition.free_symbols}
+        return bool(bound_sympy(condition, ranges).lower == sympy.true)
+
     def evaluate(self, size: sympy.Expr) -> Value:
+        if size in (sympy.true, sympy.false):
+            return self._emitter.value(bool(size))
         if size.is_Integer:
             return self._emitter.value(int(size))
         if size.is_Number:
             return self._emitter.value(float(size))
         if size in self.values:
             return self.values[size]
+        if size in self.deferred:
+            return self.deferred[size]()
         return self._apply(type(size).__name__, list(map(self.evaluate, size.args)), size)
 
     def check_guard(self, guard: str, sources: Mapping[str, sympy.Expr]) -> None:
