@@ -6,7 +6,8 @@ UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
 CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmarks \
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: build demo test conformance lint format bench bench-exports lock clean packages
+.PHONY: conformance conformance-operators conformance-models
+.PHONY: build demo test lint format bench bench-exports lock clean packages
 
 build: build/build.ninja
 	cmake --build --preset default
@@ -23,7 +24,13 @@ test: build
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile || failed="$$failed pytest"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
-conformance: build .cache/peers/installed .cache/tosa-tools/installed
+conformance: conformance-operators conformance-models
+
+conformance-operators: build
+	$(BIN)/python -m conformance.opinfo --matrix --jobs $(shell nproc) \
+	  --resume .cache/opinfo --table docs/operators.md
+
+conformance-models: build .cache/peers/installed .cache/tosa-tools/installed
 	PATH="$$PATH:$(CURDIR)/.cache/tosa-tools/bin" PYTHONPATH=.cache/peers $(BIN)/pytest conformance $(ARGS)
 
 lint: build

@@ -139,6 +139,12 @@ static void setSignature(func::FuncOp function, FunctionType type) {
 void restoreSignature(Operation *function, FunctionType original) {
   auto converted = cast<func::FuncOp>(function);
   auto isCastable = [](Type before, Type after) {
+    // TOSA has a stand-in for a tensor without elements.
+    if (auto tensor = dyn_cast<torch::ValueTensorType>(before);
+        tensor && isa<RankedTensorType>(after) &&
+        llvm::is_contained(tensor.getSizes(), 0) &&
+        !llvm::is_contained(cast<ShapedType>(after).getShape(), 0))
+      return false;
     return before == after ||
            (torch::isTorchType(before) &&
             !isa<torch::MutableTensorType>(before) &&

@@ -50,7 +50,7 @@ def show(job, outcome, verbose):
     name, dtype, seed, path = job
     detail = " ".join(outcome.detail.split())
     print(f"{outcome.status:11} {name} {dtype} {path}: {detail if verbose else detail[:240]}")
-    if verbose and outcome.status != "uncounted":
+    if verbose and outcome.status != "uncounted" and path != "errors":
         for sample in samples.draw(name, getattr(torch, dtype), seed).samples:
             print("   ", sample.summary())
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 import taper
-from conformance.opinfo import samples, traces
+from conformance.opinfo import errors, samples, traces
 from conformance.opinfo.compare import find_difference
 from tests import stablehlo_runner
 
@@ -36,7 +36,7 @@ RUNNERS = {
     "stablehlo": _run_stablehlo,
     "tosa": lambda program, inputs: _run_program(taper.lower(program, to="tosa"), inputs),
 }
-PATHS = list(RUNNERS)
+PATHS = [*RUNNERS, "errors"]
 
 
 def judge(find_fault):
@@ -84,4 +84,6 @@ def _find_fault(name, dtype, seed, path):
 
 
 def check(name, dtype, seed, path):
+    if path == "errors":
+        return judge(functools.partial(errors.find_accepted, name))
     return judge(functools.partial(_find_fault, name, dtype, seed, path))

@@ -7,10 +7,16 @@ import torch
 _DTYPES = ("float64", "float16", "bfloat16", "int64", "int32", "uint8", "bool", "complex64")
 #: (dtype, path).
 COLUMNS = [
-    *(("float32", path) for path in ("cpu", "linalg", "stablehlo", "tosa")),
+    *(("float32", path) for path in ("cpu", "linalg", "stablehlo", "tosa", "errors")),
     *((dtype, "cpu") for dtype in _DTYPES),
 ]
-_PATHS = {"cpu": "CPU", "linalg": "Linalg", "stablehlo": "StableHLO", "tosa": "TOSA"}
+_PATHS = {
+    "cpu": "CPU",
+    "linalg": "Linalg",
+    "stablehlo": "StableHLO",
+    "tosa": "TOSA",
+    "errors": "Errors",
+}
 _MARKS = {"pass": "yes", "unsupported": "no", "uncounted": ""}
 
 _HEAD = """# Operators
@@ -21,7 +27,8 @@ here with seed {seed}.
 An entry counts if `torch.export` reproduces eager on five of its dense, deterministic samples, drawn
 by the seed. It passes if Taper does too, without a fallback. Integers must be equal. float32 must match to
 rtol 1e-4 and atol 1e-5, and other floats to the defaults of `torch.testing`, or lie as close to a
-float64 run as eager does. TOSA has its default target.
+float64 run as eager does. TOSA has its default target. An entry passes under "Errors" if Taper raises
+for all its error inputs.
 
 """
 
@@ -66,3 +73,19 @@ def make_table(outcomes, columns, seed):
         + " is named for\na dtype is the CPU's, and the others are float32.\n\n"
         + _format(["Entry", *(_title(*column) for column in columns)], rows)
     )
+
+
+def read_table(text):
+    """The status of each (entry, dtype, path) that a table shows."""
+    columns = {_title(*column): column for column in COLUMNS}
+    statuses = {mark: status for status, mark in _MARKS.items()}
+    header, _, *rows = (
+        [cell.strip(" `*") for cell in line.split("|")[1:-1]]
+        for line in text[text.index("| Entry |") :].splitlines()
+    )
+    return {
+        (name, *columns[title]): statuses.get(cell, cell)
+        for name, *cells in rows
+        for title, cell in zip(header[1:], cells, strict=True)
+        if cell
+    }

@@ -62,13 +62,13 @@ def _widen(x):
     return x.double() if x.is_floating_point() else x
 
 
+def are_dense(values):
+    tensors = filter(torch.is_tensor, values)
+    return all(each.layout == torch.strided and not each.is_nested for each in tensors)
+
+
 def _is_usable(op, sample):
     calls = Calls(op, [sample])
-
-    def are_dense(values):
-        tensors = filter(torch.is_tensor, values)
-        return all(each.layout == torch.strided and not each.is_nested for each in tensors)
-
     if not are_dense(calls.leaves):
         return False
     try:

@@ -2,6 +2,7 @@
 
 #: These run with the extension.
 NEED_INT64 = {
+    "test_sorting: empty",
     "test_edge_cases: int64_floor_division_is_exact",
     "test_elementwise: integer_division",
 }
@@ -17,19 +18,6 @@ _BY_REASON = {
         "test_reductions: bool_totals",
         "test_reductions: integer_totals",
         "test_reductions: totals",
-    ],
-    "TOSA has no tensors without elements": [
-        "test_contractions: empty_inner_size",
-        "test_edge_cases: cat_skips_empty_operands",
-        "test_edge_cases: matmul_over_empty_inner_dim_is_zero",
-        "test_edge_cases: slices_wrap_once_and_then_clamp",
-        "test_elementwise: softmax_edges",
-        "test_movement: empty",
-        "test_movement: ranges",
-        "test_movement: slices",
-        "test_movement: splits",
-        "test_reductions: empty",
-        "test_sorting: empty",
     ],
 }
 

@@ -22,7 +22,7 @@ def lower(source: object, **options: Any) -> taper.Module:
     level = "none" if re.search(r"<(\d+x){7}|\?x", str(core)) else "8k"
     extensions = ["bf16", *options.pop("extensions", [])]
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*the TOSA export narrows")
+        warnings.filterwarnings("ignore", ".*(the TOSA export narrows|stands for)")
         return taper.lower(
             core, to="tosa", options={"level": level, "extensions": extensions, **options}
         )

@@ -41,8 +41,16 @@ def test_empty_intermediates_vanish():
         return torch.cat([none, x], 1) + none.prod(1)[:, None] + none @ none.T + F.pad(none, (1, 2))
 
     export(function, torch.randn(3, 3))
-    with pytest.raises(taper.UnsupportedError, match=r"aten\.slice.*no tensors without elements"):
-        taper.lower(lambda x: x[:0], (torch.ones(3),), to="tosa")
+
+
+def test_empty_arguments_and_results_get_stand_ins():
+    def function(x, none):
+        return x[:0], x + none.sum(), none + 1
+
+    inputs = torch.ones(3), torch.ones(2, 0, dtype=torch.uint8)
+    with pytest.warns(UserWarning, match="stands for argument 'none', result 0, result 2"):
+        module = taper.lower(function, inputs, to="tosa")
+    torch.testing.assert_close(taper.compile(module)(*inputs), function(*inputs))
 
 
 @pytest.mark.parametrize("accumulate", [False, True])

@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Exported.h"
+#include "compiler/Export/Linalg/ScalarLowering.h"
 
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"
 #include "mlir/Conversion/TosaToLinalg/TosaToLinalg.h"
@@ -54,6 +55,12 @@ static Value convertScalar(OpBuilder &b, Location loc, Value x, Type to,
   return narrow;
 }
 
+/// The export has an unused stand-in for such a tensor.
+static bool isEmpty(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && tensor.hasStaticShape() && tensor.getNumElements() == 0;
+}
+
 static Value convert(OpBuilder &b, Location loc, Value x, Type to,
                      StringRef name = {}) {
   auto tensor = dyn_cast<RankedTensorType>(to);
@@ -62,6 +69,8 @@ static Value convert(OpBuilder &b, Location loc, Value x, Type to,
     return convertScalar(b, loc,
                          tensor::ExtractOp::create(b, loc, x, ValueRange()),
                          element, name);
+  if (isEmpty(to) || isEmpty(x.getType()))
+    return tensor::EmptyOp::create(b, loc, tensor, ValueRange());
   if (!isa<RankedTensorType>(x.getType()))
     return tensor::FromElementsOp::create(
         b, loc, to, convertScalar(b, loc, x, element, name));
@@ -83,6 +92,8 @@ static Type getSourceType(Type stored, TypeAttr source) {
   auto tensor = dyn_cast<RankedTensorType>(stored);
   if (!source || !tensor)
     return stored;
+  if (isEmpty(source.getValue()))
+    return lowering::toSignless(source.getValue());
   Builder b(stored.getContext());
   Type element = tensor.getElementType();
   if (element.isInteger(32))

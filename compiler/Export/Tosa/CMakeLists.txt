@@ -2,6 +2,7 @@ taper_library(TaperTosaExport SOURCES
   Blocks.cpp
   Contract.cpp
   Elementwise.cpp
+  Empties.cpp
   Movement.cpp
   Obstacles.cpp
   Passes.cpp

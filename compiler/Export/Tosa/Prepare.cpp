@@ -334,6 +334,7 @@ static void eraseChecks(Block &body) {
 std::vector<std::string> prepareForTosa(Block &body, const Target &target) {
   DenseSet<Operation *> normalizing = findNormalizingOps(body);
   core::inlineComposites(body.getParentOp());
+  replaceEmptyBoundaries(body);
   eraseChecks(body);
   eraseDeadOps(body);
   markExactOps(body, normalizing);

@@ -53,6 +53,9 @@ std::string getArgumentName(mlir::BlockArgument argument);
 /// The value of a constant op, with a scalar as a 0-d tensor, or null.
 mlir::ElementsAttr getConstant(mlir::Operation *op);
 
+/// Gives a function a stand-in for each argument and result without elements.
+void replaceEmptyBoundaries(mlir::Block &body);
+
 /// A splat as a 0-d tensor. Any other constant stays.
 mlir::ElementsAttr shrinkSplat(mlir::ElementsAttr value);
 
