@@ -88,6 +88,13 @@ static std::string getFunctionalName(std::string name) {
   return name;
 }
 
+static Tensor storeInPlace(const Tensor &result, const Tensor &self) {
+  require(sameShape(result.shape(), self.shape()),
+          "a result of shape {0} cannot be stored in place in {1}",
+          result.shape(), self.shape());
+  return refine(store(result, self), self.shape());
+}
+
 static std::optional<Definition> deriveInPlace(const OpTable &table,
                                                const Schema &schema) {
   if (!schema.isInPlace() || schema.returns.size() != 1 ||
@@ -104,10 +111,7 @@ static std::optional<Definition> deriveInPlace(const OpTable &table,
         callWith(functional->schema->name, arguments).front().getTensor();
     if (functional->schema->isView())
       return {result};
-    require(sameShape(result.shape(), self.shape()),
-            "a result of shape {0} cannot be stored in place in {1}",
-            result.shape(), self.shape());
-    return {refine(store(result, self), self.shape())};
+    return {storeInPlace(result, self)};
   };
   return Definition{&schema, run};
 }
@@ -128,17 +132,28 @@ static bool takesMembers(const Definition &functional, const Types &members) {
   return true;
 }
 
+static constexpr std::string_view kForeach = "aten._foreach_";
+
+/// PyTorch runs `maximum` and `minimum` on lists as clamps, which take numbers.
+static std::string getMemberOperator(std::string name) {
+  name.erase(0, kForeach.size());
+  if (name.starts_with("maximum"))
+    name.replace(0, 7, "clamp_min");
+  if (name.starts_with("minimum"))
+    name.replace(0, 7, "clamp_max");
+  return "aten." + name;
+}
+
 /// Applies an op to the corresponding members of lists. The in-place form
 /// returns nothing, so its definition gives the new members instead.
 static std::optional<Definition> deriveForeach(const OpTable &table,
                                                const Schema &schema) {
-  constexpr std::string_view prefix = "aten._foreach_";
-  if (!schema.baseName.starts_with(prefix) || schema.hasOut())
+  if (!schema.baseName.starts_with(kForeach) || schema.hasOut())
     return std::nullopt;
   Types members = getInputTypes(schema);
   for (SchemaType &member : members)
     member.list = false;
-  std::string name = "aten." + schema.baseName.substr(prefix.size());
+  std::string name = getMemberOperator(schema.baseName);
   const Definition *single =
       findOverload(table, name, [&](const Definition &definition) {
         return takesMembers(definition, members);
@@ -175,6 +190,25 @@ static std::optional<Definition> deriveForeach(const OpTable &table,
   return Definition{&schema, run};
 }
 
+/// The in-place form of a `_foreach_` op that has a definition of its own.
+static std::optional<Definition> deriveForeachInPlace(const OpTable &table,
+                                                      const Schema &schema) {
+  if (!schema.baseName.starts_with(kForeach) || !schema.isInPlace())
+    return std::nullopt;
+  const Definition *functional = findFunctional(
+      table, getFunctionalName(schema.baseName), getInputTypes(schema));
+  if (!functional)
+    return std::nullopt;
+  auto run = [functional](const Operands &arguments) -> Operands {
+    Operands members = functional->run(arguments).front().getList();
+    for (size_t i = 0; i < members.size(); ++i)
+      members[i] = storeInPlace(members[i].getTensor(),
+                                arguments.front().getList()[i].getTensor());
+    return {Operand(members)};
+  };
+  return Definition{&schema, run};
+}
+
 /// A destination gives its dtype, but not its shape: PyTorch resizes it.
 static std::optional<Definition> deriveOut(const OpTable &table,
                                            const Schema &schema) {
@@ -204,7 +238,8 @@ static std::optional<Definition> deriveOut(const OpTable &table,
 
 std::span<const VariantRule> getVariantRules() {
   static constexpr VariantRule rules[] = {deriveCopy, deriveInPlace,
-                                          deriveForeach, deriveOut};
+                                          deriveForeach, deriveForeachInPlace,
+                                          deriveOut};
   return rules;
 }
 

@@ -1,5 +1,6 @@
 // Scaled dot-product attention.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Gradients.h"
 
 namespace taper::ops {
 
@@ -131,10 +132,46 @@ flashAttention(Tensor query, Tensor key, Tensor value, Scalar dropout,
   return {prepared.getOutput().to(query.dtype()), prepared.getLogSumExp()};
 }
 
+/// The gradient of `shareHeads(x, ...)`, in the dtype of `x`.
+static Tensor sumOverSharers(const Tensor &grad, const Tensor &x) {
+  int64_t axis = grad.axis(-3);
+  Size shared = x.size(-3), heads = grad.size(axis);
+  Tensor total =
+      shared.equals(heads)
+          ? grad
+          : sum(unflatten(grad, axis, {shared, floorDiv(heads, shared)}),
+                {axis + 1});
+  return reshape(total, x.shape()).to(x.dtype());
+}
+
+static tuple<Tensor, Tensor, Tensor>
+flashAttentionBackward(Tensor gradOutput, Tensor query, Tensor key,
+                       Tensor value, Tensor output, Tensor logSumExp,
+                       Scalar dropout, bool isCausal, optional<Tensor> mask,
+                       optional<Scalar> scale) {
+  Attention prepared = prepare(query, key, value, mask, dropout, isCausal,
+                               scale, /*sharesHeads=*/true);
+  auto transposed = [](const Tensor &x) {
+    return swapAxes(x, x.axis(-2), x.axis(-1));
+  };
+  Tensor grad = expectShape(gradOutput, output.shape());
+  Tensor weights = exp(prepared.getScores() - perRow(widen(logSumExp)));
+  Tensor expected = sum(grad * widen(output), {grad.axis(-1)}, kKeepAxes);
+  Tensor gradScores =
+      weights * (matmul(grad, transposed(prepared.value)) - expected);
+  return {(matmul(gradScores, prepared.key) * prepared.scale).to(query.dtype()),
+          sumOverSharers(matmul(transposed(gradScores), prepared.query) *
+                             prepared.scale,
+                         key),
+          sumOverSharers(matmul(transposed(weights), grad), value)};
+}
+
 void addAttention(OpTable &ops) {
   ops.define("aten.scaled_dot_product_attention", attention);
   ops.define("aten._scaled_dot_product_flash_attention_for_cpu",
              flashAttention);
+  ops.define("aten._scaled_dot_product_flash_attention_for_cpu_backward",
+             flashAttentionBackward);
 }
 
 } // namespace taper::ops

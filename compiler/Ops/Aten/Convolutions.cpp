@@ -2,6 +2,8 @@
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Windows.h"
 
+#include <algorithm>
+
 namespace taper::ops {
 
 /// Pads each spatial axis with zeros; a negative amount crops.
@@ -28,14 +30,20 @@ static Tensor swapChannels(const Tensor &filter, int64_t groups) {
   return flatten(swapAxes(grouped, 1, 2), 0, 2);
 }
 
-/// A convolution that reads every window which overlaps the input.
+static int64_t getWindow(const Tensor &filter, size_t i) {
+  return Scalar(filter.size(i + 2)).specialize<int64_t>();
+}
+
+/// A convolution that reads every window which overlaps the input, but for the
+/// first and last `skipped`, which are fewer than the window spans.
 static Tensor convolveFully(const Tensor &x, const Tensor &filter,
-                            const Ints &dilations, int64_t groups) {
+                            const Ints &dilations, int64_t groups,
+                            const Ints &skipped = {}) {
   Ints spatial, border;
-  for (int64_t axis = 2; axis < x.rank(); ++axis) {
-    spatial.push_back(axis);
-    border.push_back((Scalar(filter.size(axis)).specialize<int64_t>() - 1) *
-                     dilations[axis - 2]);
+  for (size_t i = 0; i < dilations.size(); ++i) {
+    spatial.push_back(i + 2);
+    border.push_back((getWindow(filter, i) - 1) * dilations[i] -
+                     (skipped.empty() ? 0 : skipped[i]));
   }
   return convolve(x, reverse(filter, spatial),
                   {Ints(border.size(), 1), dilations, border, border}, groups);
@@ -66,11 +74,35 @@ static Tensor convolveByPhase(const Tensor &x, Tensor filter,
   return reshape(permute(y, order), shape);
 }
 
+/// As `convolveByPhase`, for the spatial axes from `i` on, where the phases
+/// differ in their number of taps and so take a convolution each.
+static Tensor convolveEachPhase(const Tensor &x, const Tensor &filter,
+                                const Ints &strides, int64_t groups,
+                                size_t i = 0) {
+  if (i == strides.size())
+    return convolveFully(x, filter, Ints(i, 1), groups);
+  int64_t axis = i + 2, stride = strides[i], window = getWindow(filter, i);
+  Size most = ceilDiv(window, stride);
+  Shape low(x.rank() + 1, 0), high = low;
+  Tensors phases;
+  for (int64_t phase = 0; phase < std::min(stride, window); ++phase) {
+    Size taps = ceilDiv(window - phase, stride);
+    Tensor y = convolveEachPhase(x, slice(filter, axis, phase, taps, stride),
+                                 strides, groups, i + 1);
+    high[axis] = most - taps;
+    phases.push_back(pad(unsqueeze(y, {axis + 1}), low, high));
+  }
+  high = low;
+  high[axis + 1] = stride - phases.size();
+  return flatten(pad(concat(phases, axis + 1), low, high), axis, axis + 2);
+}
+
 static Tensor convolveTransposed(Tensor x, const Tensor &weight,
                                  const Sliding &sliding, const Ints &extra,
                                  int64_t groups) {
   Shape sizes;
-  bool hasEvenPhases = true;
+  Size phases = 1;
+  bool hasEvenPhases = true, isDilated = false;
   for (size_t i = 0; i < extra.size(); ++i) {
     int64_t stride = sliding.strides[i], dilation = sliding.dilations[i];
     Size window = weight.size(i + 2);
@@ -84,19 +116,30 @@ static Tensor convolveTransposed(Tensor x, const Tensor &weight,
             "the padding {0} leaves nothing of an input of shape {1}",
             sliding.low, x.shape());
     hasEvenPhases &= dilation == 1 && mod(window, stride).equals(0);
+    isDilated |= dilation > 1;
+    phases *= min(window, stride);
   }
   Tensor filter = swapChannels(weight, groups);
-  if (hasEvenPhases) {
+  Ints skipped(extra.size(), 0);
+  bool isStrided = sliding.strides != Ints(extra.size(), 1);
+  constexpr int64_t mostKernels = 16;
+  if (isStrided && hasEvenPhases) {
     x = convolveByPhase(x, filter, sliding.strides, groups);
+  } else if (isStrided && !isDilated && phases.isAtMost(mostKernels)) {
+    x = convolveEachPhase(x, filter, sliding.strides, groups);
   } else {
-    for (size_t i = 0; i < extra.size(); ++i)
+    for (size_t i = 0; i < extra.size(); ++i) {
       x = spread(x, i + 2, sliding.strides[i]);
-    x = convolveFully(x, filter, sliding.dilations, groups);
+      skipped[i] = std::clamp<int64_t>(sliding.low[i] - extra[i], 0,
+                                       (getWindow(filter, i) - 1) *
+                                           sliding.dilations[i]);
+    }
+    x = convolveFully(x, filter, sliding.dilations, groups, skipped);
   }
   Shape low, high;
   for (size_t i = 0; i < extra.size(); ++i) {
-    low.emplace_back(-sliding.low[i]);
-    high.push_back(sizes[i] + sliding.low[i] - x.size(i + 2));
+    low.emplace_back(skipped[i] - sliding.low[i]);
+    high.push_back(sizes[i] - low.back() - x.size(i + 2));
   }
   return padSpatial(x, low, high);
 }
@@ -182,8 +225,7 @@ static Tensor convWithNamedPadding(Tensor x, Tensor weight,
   for (int i = 0; i < Spatial && padding == "same"; ++i) {
     require(sliding.strides[i] == 1,
             "padding='same' needs a stride of 1, not {0}", stride);
-    int64_t total = (Scalar(weight.size(i + 2)).specialize<int64_t>() - 1) *
-                    sliding.dilations[i];
+    int64_t total = (getWindow(weight, i) - 1) * sliding.dilations[i];
     sliding.low[i] = total / 2;
     sliding.high[i] = total - total / 2;
   }

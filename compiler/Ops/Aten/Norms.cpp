@@ -290,6 +290,22 @@ void addNorms(OpTable &ops) {
              });
   ops.define("aten._native_batch_norm_legit_no_training", batchNormInference);
   ops.define("aten._native_batch_norm_legit_functional", functionalBatchNorm);
+  // The fourth result of these two is memory that only cuDNN uses.
+  ops.define("aten._batch_norm_no_update",
+             [](T x, M w, M b, M average, M variance, Unused, Scalar eps) {
+               return std::tuple_cat(
+                   batchNormInference(x, w, b, average, variance, {}, eps),
+                   tuple(full({0}, 0, DType::UInt8)));
+             });
+  ops.define(
+      "aten._batch_norm_with_update_functional",
+      [](T x, M w, M b, T average, T variance, Scalar momentum, Scalar eps) {
+        auto [y, savedMean, savedRstd, newMean, newVariance] =
+            functionalBatchNorm(x, w, b, average, variance, true, momentum,
+                                eps);
+        return tuple(y, savedMean, savedRstd, full({0}, 0, DType::UInt8),
+                     newMean, newVariance);
+      });
 }
 
 } // namespace taper::ops

@@ -1,5 +1,6 @@
 // Max and average pools, with fixed or adaptive windows.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Gradients.h"
 #include "compiler/Ops/Aten/Windows.h"
 
 namespace taper::ops {
@@ -191,7 +192,17 @@ static Spans getAdaptiveSpans(const Size &extent, const Size &count) {
           min(ceilDiv(extent, count) + 1, extent)};
 }
 
-/// Reduces each adaptive window. `neutral` leaves `combiner` unmoved.
+/// Reduces each span along `axis`. `neutral` leaves `combiner` unmoved.
+static Tensor reduceSpans(Combiner combiner, const Tensor &x, int64_t axis,
+                          const Spans &spans, const Scalar &neutral) {
+  Tensor indices = spans.getIndices(), isInside = spans.contains(indices);
+  for (int64_t later = axis + 1; later < x.rank(); ++later)
+    isInside = unsqueeze(isInside, {isInside.rank()});
+  Tensor windows = select(isInside, take(x, axis, indices), neutral);
+  return spans.length.equals(1) ? squeeze(windows, {axis + 1})
+                                : reduce(combiner, windows, {axis + 1});
+}
+
 static Tensor reduceAdaptively(Combiner combiner, Tensor x, const Shape &counts,
                                const Scalar &neutral) {
   require(counts.size() == x.rank() - 2,
@@ -215,14 +226,9 @@ static Tensor reduceAdaptively(Combiner combiner, Tensor x, const Shape &counts,
     return windowReduce(combiner, x, window,
                         {window, Ints(axes.size(), 1), none, none});
   }
-  for (int64_t axis : axes) {
-    Spans spans = getAdaptiveSpans(x.size(axis), counts[axis - 2]);
-    Tensor indices = spans.getIndices(), isInside = spans.contains(indices);
-    for (int64_t later = axis + 1; later < x.rank(); ++later)
-      isInside = unsqueeze(isInside, {isInside.rank()});
-    x = reduce(combiner, select(isInside, take(x, axis, indices), neutral),
-               {axis + 1});
-  }
+  for (int64_t axis : axes)
+    x = reduceSpans(combiner, x, axis,
+                    getAdaptiveSpans(x.size(axis), counts[axis - 2]), neutral);
   return x;
 }
 
@@ -231,24 +237,29 @@ static void requireCounts(const Shape &counts) {
     require(count >= 0, "the output size {0} must not be negative", counts);
 }
 
-template <int Spatial>
-static Tensor adaptiveAvgPool(Tensor input, Shape counts) {
-  requireCounts(counts);
-  Tensor x = widen(withBatch(input, Spatial));
-  Tensor total = reduceAdaptively(Combiner::Sum, x, counts, 0);
+/// How many elements each adaptive window has.
+static Tensor countAdaptively(const Tensor &x, const Shape &counts) {
   Size even = 1;
   Tensor uneven = 1;
-  for (int i = 0; i < Spatial; ++i) {
+  for (size_t i = 0; i < counts.size(); ++i) {
     Size extent = x.size(i + 2);
     if (mod(extent, counts[i]).equals(0)) {
       even *= floorDiv(extent, counts[i]);
       continue;
     }
     Spans spans = getAdaptiveSpans(extent, counts[i]);
-    uneven = uneven * alongAxis(spans.end - spans.start, i, Spatial);
+    uneven = uneven * alongAxis(spans.end - spans.start, i, counts.size());
   }
-  Tensor count = uneven.isNumber() ? even : uneven * even;
-  return withBatchOf(input, (total / count).to(input.dtype()));
+  return uneven.isNumber() ? even : uneven * even;
+}
+
+template <int Spatial>
+static Tensor adaptiveAvgPool(Tensor input, Shape counts) {
+  requireCounts(counts);
+  Tensor x = widen(withBatch(input, Spatial));
+  Tensor total = reduceAdaptively(Combiner::Sum, x, counts, 0);
+  return withBatchOf(input,
+                     (total / countAdaptively(x, counts)).to(input.dtype()));
 }
 
 template <int Spatial>
@@ -264,6 +275,44 @@ static tuple<Tensor, Tensor> adaptiveMaxPool(Tensor input, Shape counts) {
           withBatchOf(input, findMaxima(x, spans, maxima))};
 }
 
+//===-- Gradients of averages ---------------------------------------------===//
+// The windows that hold an element are a span of the result.
+
+template <int Spatial>
+static Tensor avgPoolBackward(Tensor gradOutput, Tensor input, Ints kernel,
+                              Ints stride, Ints padding, bool ceilMode,
+                              bool countsPadding, optional<int64_t> divisor) {
+  require(divisor != 0, "`divisor_override` must not be 0");
+  Pool pool(withBatch(input, Spatial), kernel, stride, padding, {1}, ceilMode);
+  Shape shape = {pool.x.size(0), pool.x.size(1)};
+  shape.insert(shape.end(), pool.counts.begin(), pool.counts.end());
+  Tensor grad = expectShape(withBatch(gradOutput, Spatial), shape) /
+                (divisor ? *divisor : countAveraged(pool, countsPadding));
+  for (int i = 0; i < Spatial; ++i) {
+    int64_t window = pool.window[i], step = pool.sliding.strides[i];
+    Tensor next = iota(pool.x.size(i + 2)) + (pool.sliding.low[i] + step);
+    Spans holders = {quotient(maximum(next - window, 0), step),
+                     minimum(quotient(next, step), pool.counts[i]),
+                     ceilDiv(window, step)};
+    grad = reduceSpans(Combiner::Sum, grad, i + 2, holders, 0);
+  }
+  return withBatchOf(input, grad.to(input.dtype()));
+}
+
+template <int Spatial>
+static Tensor adaptiveAvgPoolBackward(Tensor gradOutput, Tensor input) {
+  Tensor x = withBatch(input, Spatial), grad = withBatch(gradOutput, Spatial);
+  Shape shape = grad.shape(), counts(shape.begin() + 2, shape.end());
+  shape[0] = x.size(0);
+  shape[1] = x.size(1);
+  grad = expectShape(grad, shape) / countAdaptively(x, counts);
+  for (int i = 0; i < Spatial; ++i)
+    if (!counts[i].equals(1) && !counts[i].equals(x.size(i + 2)))
+      grad = reduceSpans(Combiner::Sum, grad, i + 2,
+                         getAdaptiveSpans(counts[i], x.size(i + 2)), 0);
+  return withBatchOf(input, broadcastTo(grad.to(input.dtype()), x.shape()));
+}
+
 template <int Spatial>
 static void addPools(OpTable &ops) {
   std::string pool = "_pool" + std::to_string(Spatial) + "d";
@@ -276,6 +325,9 @@ static void addPools(OpTable &ops) {
   } else {
     ops.define("aten.avg" + pool, avgPool<Spatial>);
     ops.define("aten._adaptive_avg" + pool, adaptiveAvgPool<Spatial>);
+    ops.define("aten.avg" + pool + "_backward", avgPoolBackward<Spatial>);
+    ops.define("aten._adaptive_avg" + pool + "_backward",
+               adaptiveAvgPoolBackward<Spatial>);
   }
 }
 

@@ -1,5 +1,6 @@
 // Nearest, linear and cubic resizing, one spatial axis at a time.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Gradients.h"
 
 #include <bit>
 
@@ -38,29 +39,39 @@ struct Axis {
   }
 };
 
+/// Each result element blends neighbours, of which the first is at `base`.
+/// Those outside repeat the edge.
+struct Taps {
+  Tensor base;
+  Tensors weights;
+};
+
 } // namespace
 
-// PyTorch finds the source in float32, and its rounding shows.
+/// PyTorch finds the source in float32, and its rounding shows. Some of its
+/// kernels ignore the factor if the size is kept or doubled.
+static Tensor findNearest(const Axis &along, bool isExact, bool hasShortcuts) {
+  Tensor i = iota(along.to), position = i.to(DType::Float32);
+  Tensor source =
+      ((isExact ? position + 0.5 : position) * along.getStep(DType::Float32))
+          .to(DType::Int64);
+  if (isExact || !hasShortcuts || !along.factor)
+    return source;
+  return select(along.to == along.from, i,
+                select(along.to == along.from * 2, i >> 1, source));
+}
+
 static Tensor resizeNearest(const Tensor &x, const Axis &along, bool isExact) {
   int64_t times = floorDiv(along.to, along.from).constant().value_or(0);
   if (std::has_single_bit<uint64_t>(times) &&
       along.to.equals(along.from * times) &&
       along.factor.value_or(times).equals(times))
     return call("aten.repeat_interleave.self_int", x, times, along.axis);
-  Tensor i = iota(along.to), position = i.to(DType::Float32);
-  Tensor source =
-      ((isExact ? position + 0.5 : position) * along.getStep(DType::Float32))
-          .to(DType::Int64);
-  // Its kernel for images ignores the factor if the size is kept or doubled.
-  if (!isExact && x.rank() == 4 && along.factor)
-    source = select(along.to == along.from, i,
-                    select(along.to == along.from * 2, i >> 1, source));
-  return take(x, along.axis, source);
+  return take(x, along.axis, findNearest(along, isExact, x.rank() == 4));
 }
 
-/// Adds up neighbours, the first at `base`. Those outside repeat the edge.
-static Tensor blend(const Tensor &x, int64_t axis, const Tensor &base,
-                    const Tensors &weights) {
+static Tensor blend(const Tensor &x, int64_t axis, const Taps &taps) {
+  const auto &[base, weights] = taps;
   Tensor first = base.to(DType::Int64);
   optional<Tensor> total;
   for (size_t i = 0; i < weights.size(); ++i) {
@@ -71,18 +82,22 @@ static Tensor blend(const Tensor &x, int64_t axis, const Tensor &base,
   return *total;
 }
 
+static Taps getLinearTaps(const Axis &along, DType dtype) {
+  Tensor center = select(along.to == along.from, iota(along.to).to(dtype),
+                         maximum(along.getCenters(dtype), 0));
+  Tensor base = minimum(floor(center), along.from - 1);
+  Tensor t = minimum(center - base, 1);
+  return {base, {1 - t, t}};
+}
+
 static Tensor resizeLinear(const Tensor &x, const Axis &along) {
   if (along.to.equals(along.from))
     return x;
-  Tensor center = select(along.to == along.from, iota(along.to).to(x.dtype()),
-                         maximum(along.getCenters(x.dtype()), 0));
-  Tensor base = minimum(floor(center), along.from - 1);
-  Tensor t = minimum(center - base, 1);
-  return blend(x, along.axis, base, {1 - t, t});
+  return blend(x, along.axis, getLinearTaps(along, x.dtype()));
 }
 
 // Keys' cubic convolution, with PyTorch's choice of its free parameter.
-static Tensor resizeCubic(const Tensor &x, const Axis &along) {
+static Taps getCubicTaps(const Axis &along, DType dtype) {
   constexpr double a = -0.75;
   auto near = [](const Tensor &d) {
     return ((a + 2) * d - (a + 3)) * d * d + 1;
@@ -90,11 +105,14 @@ static Tensor resizeCubic(const Tensor &x, const Axis &along) {
   auto far = [](const Tensor &d) {
     return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
   };
-  Tensor center = along.getCenters(x.dtype());
+  Tensor center = along.getCenters(dtype);
   Tensor base = minimum(floor(center), along.from - 1);
   Tensor t = minimum(center - base, 1);
-  return blend(x, along.axis, base - 1,
-               {far(t + 1), near(t), near(1 - t), far(2 - t)});
+  return {base - 1, {far(t + 1), near(t), near(1 - t), far(2 - t)}};
+}
+
+static Tensor resizeCubic(const Tensor &x, const Axis &along) {
+  return blend(x, along.axis, getCubicTaps(along, x.dtype()));
 }
 
 static void requireSpatial(const Tensor &x, size_t spatial, size_t given) {
@@ -137,6 +155,46 @@ static Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
   return resized.to(input.dtype());
 }
 
+static Tensor blendBackward(const Tensor &grad, const Axis &along,
+                            const Taps &taps) {
+  Tensors terms;
+  for (const Tensor &weight : taps.weights)
+    terms.push_back(unsqueeze(grad * alongAxis(weight, along.axis, grad.rank()),
+                              {along.axis}));
+  Tensor sources =
+      taps.base.to(DType::Int64) + unsqueeze(iota(terms.size()), {1});
+  return takeBackward(concat(terms, along.axis), along.axis, sources,
+                      along.from);
+}
+
+/// `shape` is that of the input.
+static Tensor resizeBackward(Mode mode, const Tensor &gradOutput,
+                             const Shape &sizes, const Shape &shape,
+                             const std::vector<Factor> &factors,
+                             bool alignsCorners) {
+  requireSpatial(full(shape, 0, gradOutput.dtype()), factors.size(),
+                 sizes.size());
+  Shape resized = {shape[0], shape[1]};
+  resized.insert(resized.end(), sizes.begin(), sizes.end());
+  Tensor grad = expectShape(gradOutput, resized);
+  for (int64_t axis = 2; axis < grad.rank(); ++axis) {
+    Axis along = {axis, shape[axis], resized[axis], factors[axis - 2],
+                  alignsCorners};
+    require(along.from > 0 && along.to > 0,
+            "cannot resize {0} to {1}; spatial sizes must be positive", shape,
+            sizes);
+    if (mode == Mode::Linear)
+      grad = blendBackward(grad, along, getLinearTaps(along, grad.dtype()));
+    else if (mode == Mode::Cubic)
+      grad = blendBackward(grad, along, getCubicTaps(along, grad.dtype()));
+    else
+      grad = takeBackward(grad, axis,
+                          findNearest(along, mode == Mode::NearestExact, true),
+                          along.from);
+  }
+  return grad.to(gradOutput.dtype());
+}
+
 template <Mode How, int Spatial>
 static Tensor resizeByEither(Tensor x, optional<Shape> sizes,
                              bool alignsCorners,
@@ -167,6 +225,10 @@ static void addResize(OpTable &ops, const std::string &name) {
     ops.define(name, [](Tensor x, Shape sizes, bool aligns, Factors... each) {
       return resize(How, x, sizes, {each...}, aligns);
     });
+    ops.define(name + "_backward", [](Tensor grad, Shape sizes, Shape shape,
+                                      bool aligns, Factors... each) {
+      return resizeBackward(How, grad, sizes, shape, {each...}, aligns);
+    });
   } else {
     ops.define(name + ".vec", [](Tensor x, optional<Shape> sizes,
                                  optional<std::vector<Scalar>> factors) {
@@ -174,6 +236,10 @@ static void addResize(OpTable &ops, const std::string &name) {
     });
     ops.define(name, [](Tensor x, Shape sizes, Factors... each) {
       return resize(How, x, sizes, {each...}, false);
+    });
+    ops.define(name + "_backward", [](Tensor grad, Shape sizes, Shape shape,
+                                      Factors... each) {
+      return resizeBackward(How, grad, sizes, shape, {each...}, false);
     });
   }
 }
