@@ -7,7 +7,7 @@ import torch
 _DTYPES = ("float64", "float16", "bfloat16", "int64", "int32", "uint8", "bool", "complex64")
 #: (dtype, path).
 COLUMNS = [
-    *(("float32", path) for path in ("cpu", "linalg", "stablehlo", "tosa", "errors")),
+    *(("float32", path) for path in ("cpu", "linalg", "stablehlo", "tosa", "errors", "gradient")),
     *((dtype, "cpu") for dtype in _DTYPES),
 ]
 _PATHS = {
@@ -16,6 +16,7 @@ _PATHS = {
     "stablehlo": "StableHLO",
     "tosa": "TOSA",
     "errors": "Errors",
+    "gradient": "Gradient",
 }
 _MARKS = {"pass": "yes", "unsupported": "no", "uncounted": ""}
 
@@ -29,6 +30,9 @@ by the seed. It passes if Taper does too, without a fallback. Integers must be e
 rtol 1e-4 and atol 1e-5, and other floats to the defaults of `torch.testing`, or lie as close to a
 float64 run as eager does. TOSA has its default target. An entry passes under "Errors" if Taper raises
 for all its error inputs.
+
+"Gradient" compares the gradients that `torch.compile` gives with eager's, for random gradients of
+the results. There an entry counts if it is differentiable and `aot_eager` reproduces eager.
 
 """
 

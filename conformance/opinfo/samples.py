@@ -50,10 +50,13 @@ class Calls(torch.nn.Module):
         return tuple(map(_widen, inputs) if widen else inputs)
 
     def forward(self, *tensors):
+        return pytree.tree_leaves(self.call_each(*tensors))
+
+    def call_each(self, *tensors):
         given = iter(tensors)
         leaves = [next(given) if torch.is_tensor(each) else each for each in self.leaves]
         calls = pytree.tree_unflatten(leaves, self.spec)
-        return pytree.tree_leaves([self.op(x, *args, **kwargs) for x, args, kwargs in calls])
+        return [self.op(x, *args, **kwargs) for x, args, kwargs in calls]
 
 
 def _widen(x):
@@ -79,7 +82,7 @@ def _is_usable(op, sample):
     return are_dense(results) and not draws.seen
 
 
-def draw(name, dtype, seed, requires_grad=False):
+def draw(name, dtype, seed, requires_grad=False, accepts=lambda calls: True):
     """Up to five dense, deterministic samples that eager accepts; None if there are none."""
     op = entries()[name]
     if op.has_nondeterministic_output:
@@ -92,6 +95,6 @@ def draw(name, dtype, seed, requires_grad=False):
         random.Random(seed).shuffle(samples)
         chosen = []
         for sample in samples:
-            if len(chosen) < COUNT and _is_usable(op, sample):
+            if len(chosen) < COUNT and _is_usable(op, sample) and accepts(Calls(op, [sample])):
                 chosen.append(sample)
     return Calls(op, chosen) if chosen else None
