@@ -25,7 +25,7 @@ static void visitFields(Is<TensorSpec> auto &spec, auto &visit) {
 }
 
 static void visitFields(Is<Signature> auto &signature, auto &visit) {
-  visit(signature.inputs, signature.outputs);
+  visit(signature.inputs, signature.outputs, signature.seedPosition);
 }
 
 static void visitFields(Is<Image::Relocation> auto &relocation, auto &visit) {

@@ -3,6 +3,7 @@
 #include "runtime/Call.h"
 
 #include <algorithm>
+#include <sys/random.h>
 
 namespace taper::runtime {
 
@@ -179,7 +180,8 @@ static Status writeBack(const Signature &signature,
 }
 
 Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
-                                           int threads) const {
+                                           int threads,
+                                           std::optional<uint64_t> seed) const {
   const Signature &signature = code.signature;
   if (Status status = checkInputs(signature, inputs); status.failed())
     return status.error();
@@ -195,6 +197,14 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
     if (buffer.failed())
       return Error{signature.nameArgument(i) + ": " + buffer.error().message};
     dense[i].data = copies.emplace_back(std::move(*buffer)).get();
+  }
+
+  static constexpr int64_t kSeedSizes[] = {2};
+  uint64_t words = seed.value_or(0);
+  if (signature.seedPosition) {
+    if (!seed && getentropy(&words, sizeof words) != 0)
+      return Error{"the system gives no entropy to seed random numbers with"};
+    dense.insert(dense.begin() + *signature.seedPosition, {&words, kSeedSizes});
   }
 
   Team team(threads);

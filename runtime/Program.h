@@ -40,8 +40,10 @@ public:
   /// Checks the inputs, runs, and overwrites the inputs that the program
   /// updates, unless it fails. There is a result for each output; those that
   /// update an input are empty. Threads may call it at the same time.
-  Expected<std::vector<Result>> run(std::span<const TensorView> inputs,
-                                    int threads) const;
+  /// Without a `seed`, random numbers start from the system's entropy.
+  Expected<std::vector<Result>>
+  run(std::span<const TensorView> inputs, int threads,
+      std::optional<uint64_t> seed = std::nullopt) const;
 
   const ProgramCode &getCode() const { return code; }
   const Signature &getSignature() const { return code.signature; }

@@ -49,6 +49,8 @@ static constexpr Tag kConstants = {'D', 'A', 'T', 'A'};
 static constexpr Tag kStructure = {'T', 'R', 'E', 'E'};
 /// Empty. It turns away readers that would ignore `TensorSpec::needsOrder`.
 static constexpr Tag kNeedsOrder = {'O', 'R', 'D', 'R'};
+/// Empty. It turns away readers that would pass no seed.
+static constexpr Tag kTakesSeed = {'S', 'E', 'E', 'D'};
 
 template <typename T>
 static std::span<char> asBytes(T *objects, size_t count = 1) {
@@ -65,7 +67,8 @@ Status saveProgram(const Program &program, std::string_view structure,
   std::string_view constants = program.getConstants();
   bool needsOrder = std::ranges::any_of(program.getSignature().inputs,
                                         &TensorSpec::needsOrder);
-  std::vector<Section> table(needsOrder ? 4 : 3);
+  bool takesSeed = program.getSignature().seedPosition.has_value();
+  std::vector<Section> table(3 + needsOrder + takesSeed);
   uint64_t end = sizeof(Header) + table.size() * sizeof(Section);
   auto place = [&](Tag tag, uint32_t flags, std::string_view contents) {
     Section section = {tag, flags, end, contents.size(), checksum(contents)};
@@ -80,6 +83,8 @@ Status saveProgram(const Program &program, std::string_view structure,
   table[2] = place(kConstants, Section::Required, constants);
   if (needsOrder)
     table[3] = place(kNeedsOrder, Section::Required, "");
+  if (takesSeed)
+    table.back() = place(kTakesSeed, Section::Required, "");
 
   std::string_view tableBytes = asText(asBytes(table.data(), table.size()));
   Header header = {
@@ -173,7 +178,8 @@ private:
           section.bytes > file.size() - section.offset)
         return damaged("a section lies beyond its end");
       bool isKnown = section.tag == kCode || section.tag == kConstants ||
-                     section.tag == kStructure || section.tag == kNeedsOrder;
+                     section.tag == kStructure || section.tag == kNeedsOrder ||
+                     section.tag == kTakesSeed;
       if (!isKnown && (section.flags & Section::Required))
         return Error{"the file has a section '" +
                      std::string(section.tag.data(), section.tag.size()) +

@@ -75,6 +75,8 @@ Status Signature::verify() const {
       if (Status status = verifySpec(spec); status.failed())
         return status;
 
+  if (seedPosition > inputs.size())
+    return Error{"the seed lies beyond the arguments"};
   for (const TensorSpec &output : outputs) {
     if (!output.updates)
       continue;

@@ -54,6 +54,9 @@ struct TensorSpec {
 struct Signature {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  /// If the code draws random numbers, where among the inputs it takes their
+  /// seed. That is two 32-bit words, and `inputs` leaves it out.
+  std::optional<size_t> seedPosition;
 
   /// Checks what the rest of the runtime relies on.
   Status verify() const;

@@ -3,6 +3,7 @@
 #include "compiler/Core/Calls.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Exported.h"
+#include "compiler/Core/Seed.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "runtime/Strided.h"
 
@@ -84,12 +85,24 @@ FailureOr<runtime::Signature> readSignature(ModuleOp module) {
     auto spec = readSpec(type, function.getArgAttrDict(index), loc);
     if (failed(spec))
       return failure();
-    signature.inputs.push_back(std::move(*spec));
+    if (!function.getArgAttr(index, core::kRandomAttr)) {
+      signature.inputs.push_back(std::move(*spec));
+      continue;
+    }
+    if (signature.seedPosition || spec->dtype != DType::Int32 ||
+        spec->sizes != std::vector<int64_t>{2})
+      return emitError(loc)
+             << "only one argument, of two 32-bit integers, may have "
+             << core::kRandomAttr;
+    signature.seedPosition = index;
   }
   for (auto [index, type] : llvm::enumerate(function.getResultTypes())) {
     auto spec = readSpec(type, function.getResultAttrDict(index), loc);
     if (failed(spec))
       return failure();
+    if (signature.seedPosition && spec->updates >= signature.seedPosition)
+      return emitError(loc)
+             << "the seed must follow the arguments that are updated";
     signature.outputs.push_back(std::move(*spec));
   }
   if (runtime::Status status = signature.verify(); status.failed())

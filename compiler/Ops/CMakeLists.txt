@@ -9,6 +9,7 @@ taper_library(TaperOps EXCEPTIONS
     Calls.cpp
     Control.cpp
     Decompose.cpp
+    Draws.cpp
     DType.cpp
     Emitter.cpp
     Operand.cpp
@@ -16,6 +17,7 @@ taper_library(TaperOps EXCEPTIONS
     Primitives.cpp
     Refine.cpp
     Scalar.cpp
+    Seeds.cpp
     Tensor.cpp
     TorchControl.cpp
     TorchToCore.cpp

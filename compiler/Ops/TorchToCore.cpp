@@ -5,6 +5,7 @@
 #include "compiler/Ops/Calls.h"
 #include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/Seeds.h"
 #include "compiler/Ops/TorchControl.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -556,6 +557,7 @@ LogicalResult FunctionLowering::run() {
   function->removeAttr(torch::kStrictShapesAttr);
   function.eraseBody();
   function.getBody().push_back(body.release());
+  bindSeed(function);
   return success();
 }
 

@@ -22,13 +22,13 @@ public:
         PyCapsule_GetPointer(capsule.ptr(), kProgramCapsuleName));
   }
 
-  nb::list run(nb::handle inputs, int threads,
-               std::optional<bool> wantsTensors) const {
+  nb::list run(nb::handle inputs, int threads, std::optional<bool> wantsTensors,
+               std::optional<uint64_t> seed) const {
     const runtime::Signature &signature = program->getSignature();
     Arguments arguments(signature, inputs);
     runtime::Expected<std::vector<runtime::Result>> results = [&] {
       nb::gil_scoped_release release;
-      return program->run(arguments.getViews(), threads);
+      return program->run(arguments.getViews(), threads, seed);
     }();
     if (results.failed())
       raiseError(results.error());
@@ -96,7 +96,12 @@ NB_MODULE(_runtime, module) {
   nb::set_leak_warnings(false);
   nb::class_<Executable>(module, "Executable")
       .def(nb::init<nb::handle>())
-      .def("run", &Executable::run, nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", &Executable::run, nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg("seed") = nb::none())
+      .def("takes_seed",
+           [](const Executable &self) {
+             return self.program->getSignature().seedPosition.has_value();
+           })
       .def("save", &save)
       .def("inputs",
            [](const Executable &self) {

@@ -48,6 +48,7 @@ class Program:
         its function's arguments and returns its result, or a tuple of them."""
         self._threads = check_threads(threads)
         self._executable = _runtime.Executable(compiled)
+        self._takes_seed = self._executable.takes_seed()
 
         outputs = self._executable.outputs()
         self._mutated = sorted({updates for *_, updates in outputs if updates is not None})
@@ -84,7 +85,8 @@ class Program:
         The results are Python numbers and torch tensors, or NumPy arrays if `tensors` is False.
         None chooses by the inputs, as an ordinary call does.
         """
-        results = self._executable.run(inputs, self._threads, tensors)
+        seed = _draw_seed() if self._takes_seed else None
+        results = self._executable.run(inputs, self._threads, tensors, seed)
         if self._mutated and (torch := sys.modules.get("torch")):
             # Autograd must learn that any value it saved from these is gone.
             mutated = [inputs[i] for i in self._mutated if isinstance(inputs[i], torch.Tensor)]
@@ -133,6 +135,12 @@ def check_threads(threads: int | None) -> int:
     if type(threads) is not int or not 1 <= threads <= _runtime.MOST_THREADS:
         raise Error(f"threads must be None or from 1 to {_runtime.MOST_THREADS}, not {threads!r}")
     return threads
+
+
+def _draw_seed() -> int | None:
+    """From PyTorch's default generator. None leaves it to the system's entropy."""
+    torch = sys.modules.get("torch")
+    return int(torch.randint(2**63 - 1, (), device="cpu")) if torch else None
 
 
 def _decode(name: bytes) -> str:

@@ -3,6 +3,7 @@
 #include "compiler/Codegen/Common/Indexing.h"
 #include "compiler/Core/Core.h"
 
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetVector.h"
 
 #include <map>
@@ -21,6 +22,13 @@ static unsigned depthOf(Operation *op) {
   if (isa<core::PadOp>(op))
     return kMaxFusedDepth / 3;
   return isa<core::ReshapeOp>(op) ? kMaxFusedDepth / 8 : 1;
+}
+
+/// The rounds of a random generator keep two words alive, and a cut through
+/// them would store every round before it. So the cut waits for their end.
+static unsigned getMaxDepth(Value result) {
+  return getElementTypeOrSelf(result).isUnsignedInteger() ? 2 * kMaxFusedDepth
+                                                          : kMaxFusedDepth;
 }
 
 static bool isSource(Operation *op) {
@@ -186,7 +194,7 @@ void Fuser::decide(Operation *op) {
   bool missesChecks = isa<core::GuardOp>(op) && demand.isPartial;
   if (!end &&
       (!isFusible(op) || missesChecks || (computes && demand.isRepeated) ||
-       (demand.depth > kMaxFusedDepth && !isSource(op)) ||
+       (demand.depth > getMaxDepth(result) && !isSource(op)) ||
        (isShared && !isCheapToRepeat(op, demand))))
     fusion.stored.insert(result);
 

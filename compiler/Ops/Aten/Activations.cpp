@@ -1,4 +1,4 @@
-// Activation functions, softmax, and dropout outside training.
+// Activation functions and softmax.
 #include "compiler/Ops/Aten/Families.h"
 
 #include <numbers>
@@ -127,16 +127,6 @@ static Tensor softmaxKernel(Tensor x, int64_t dim, bool halfToFloat) {
   return softmax<Along>(x, dim, halfToFloat ? DType::Float32 : x.dtype());
 }
 
-//===-- Dropout -----------------------------------------------------------===//
-
-static Tensor dropout(Tensor x, Scalar probability, bool train) {
-  require(probability >= 0 && probability <= 1,
-          "the probability must be from 0 to 1, but is {0}", probability);
-  if (train && !probability.equals(0))
-    unsupported("train=True; call model.eval() first");
-  return x;
-}
-
 void addActivations(OpTable &ops) {
   using T = Tensor;
   using enum Promote;
@@ -176,14 +166,6 @@ void addActivations(OpTable &ops) {
   ops.define("aten._safe_softmax", softmax<safeSoftmaxAlong>);
   ops.define("aten.log_softmax.int", softmax<logSoftmaxAlong>);
   ops.define("aten._log_softmax", softmaxKernel<logSoftmaxAlong>);
-
-  for (auto name : {"aten.dropout", "aten.feature_dropout",
-                    "aten.alpha_dropout", "aten.feature_alpha_dropout"})
-    ops.define(name, dropout);
-  ops.define("aten.native_dropout", [](T x, Scalar p, optional<bool> train) {
-    return tuple(dropout(x, p, train.value_or(true)),
-                 full(x.shape(), true, DType::Bool));
-  });
 }
 
 } // namespace taper::ops

@@ -14,6 +14,7 @@ struct Attention {
   optional<Tensor> bias;
   Scalar scale;
   bool isCausal;
+  Scalar dropout;
 
   Tensor getScores() const;
   Tensor getOutput() const;
@@ -55,11 +56,16 @@ Tensor Attention::getOutput() const {
   std::vector<CompositeParameter> parameters = {{"is_causal", isCausal},
                                                 {"has_bias", bias.has_value()},
                                                 {"scale", scale}};
-  return composite("attention", inputs, parameters, [&] {
+  auto attend = [&] {
     Tensor scores = getScores();
     Tensor weights = exp(scores - perRow(getPeaks(scores)));
-    return matmul(weights, value) * perRow(1 / getTotals(weights));
-  });
+    Tensor kept = dropout.equals(0)
+                      ? weights
+                      : call("aten.dropout", weights, dropout, /*train=*/true);
+    return matmul(kept, value) * perRow(1 / getTotals(weights));
+  };
+  return dropout.equals(0) ? composite("attention", inputs, parameters, attend)
+                           : attend();
 }
 
 Tensor Attention::getLogSumExp() const {
@@ -86,8 +92,6 @@ static Attention prepare(Tensor query, Tensor key, Tensor value,
                          const optional<Tensor> &mask, const Scalar &dropout,
                          bool isCausal, const optional<Scalar> &scale,
                          bool sharesHeads) {
-  if (!dropout.equals(0))
-    unsupported("dropout; call model.eval() first");
   require(query.isFloat() && key.dtype() == query.dtype() &&
               value.dtype() == query.dtype(),
           "query, key and value must have one float dtype, but are {0}, {1} "
@@ -113,7 +117,8 @@ static Attention prepare(Tensor query, Tensor key, Tensor value,
           widen(value),
           bias,
           scale ? *scale : 1 / Scalar(query.size(-1)).sqrt(),
-          isCausal};
+          isCausal,
+          dropout};
 }
 
 static Tensor attention(Tensor query, Tensor key, Tensor value,
@@ -127,6 +132,7 @@ static Tensor attention(Tensor query, Tensor key, Tensor value,
 static tuple<Tensor, Tensor>
 flashAttention(Tensor query, Tensor key, Tensor value, Scalar dropout,
                bool isCausal, optional<Tensor> mask, optional<Scalar> scale) {
+  require(dropout == 0, "this kernel has no dropout, but got {0}", dropout);
   Attention prepared = prepare(query, key, value, mask, dropout, isCausal,
                                scale, /*sharesHeads=*/true);
   return {prepared.getOutput().to(query.dtype()), prepared.getLogSumExp()};
