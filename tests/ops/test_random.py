@@ -70,7 +70,9 @@ def samples():
 
 
 def test_distributions(samples):
-    levels = {name: stats.kstest(samples[name], law.cdf).pvalue for name, (_, law) in CONTINUOUS.items()}
+    levels = {
+        name: stats.kstest(samples[name], law.cdf).pvalue for name, (_, law) in CONTINUOUS.items()
+    }
     for name, (_, law) in DISCRETE.items():
         assert law.pmf(samples[name]).all(), name
         # The tails join the first and the last value, so that no bin is nearly empty.
@@ -93,7 +95,9 @@ def test_every_path_gives_the_bits_of_threefry():
     core = taper.lower(lambda x: torch.rand_like(x), (torch.ones(3, 5),), to="core")
     x, seed = np.ones((3, 5), np.float32), np.array([0x13198A2E, -5], np.int32)
     np.testing.assert_array_equal(core.interpret(x, seed)[0], expect(seed))
-    np.testing.assert_array_equal(stablehlo_runner.run(taper.lower(core, to="stablehlo"), x, seed)[0], expect(seed))
+    np.testing.assert_array_equal(
+        stablehlo_runner.run(taper.lower(core, to="stablehlo"), x, seed)[0], expect(seed)
+    )
 
     torch.manual_seed(3)
     seed = torch.randint(2**63 - 1, (1,)).numpy().view(np.int32)
@@ -142,7 +146,7 @@ def test_saved_program_follows_the_seed_and_checks_its_weights(tmp_path):
     # As the C API does.
     unseeded = [program._executable.run([weights], 1, True)[0] for _ in range(2)]
     assert not torch.equal(*unseeded)
-    with pytest.raises(taper.Error, match="weight -1.* must be finite and not negative"):
+    with pytest.raises(taper.Error, match=r"weight -1.* must be finite and not negative"):
         program(-weights)
     with pytest.raises(taper.Error, match="weights are all 0"):
         program(0 * weights)
@@ -182,5 +186,5 @@ def test_gradient_of_dropout_uses_the_same_mask():
 
 def test_generator_is_refused():
     generator = torch.Generator()
-    with pytest.raises(taper.UnsupportedError, match="[Gg]enerator"):
+    with pytest.raises(taper.UnsupportedError, match="unsupported generator"):
         taper.compile(lambda x: x + torch.rand(2, generator=generator), (torch.ones(2),))

@@ -129,10 +129,14 @@ static Tensor attention(Tensor query, Tensor key, Tensor value,
       .to(query.dtype());
 }
 
+static void requireNoDropout(const Scalar &dropout) {
+  require(dropout == 0, "this kernel has no dropout, but got {0}", dropout);
+}
+
 static tuple<Tensor, Tensor>
 flashAttention(Tensor query, Tensor key, Tensor value, Scalar dropout,
                bool isCausal, optional<Tensor> mask, optional<Scalar> scale) {
-  require(dropout == 0, "this kernel has no dropout, but got {0}", dropout);
+  requireNoDropout(dropout);
   Attention prepared = prepare(query, key, value, mask, dropout, isCausal,
                                scale, /*sharesHeads=*/true);
   return {prepared.getOutput().to(query.dtype()), prepared.getLogSumExp()};
@@ -155,6 +159,7 @@ flashAttentionBackward(Tensor gradOutput, Tensor query, Tensor key,
                        Tensor value, Tensor output, Tensor logSumExp,
                        Scalar dropout, bool isCausal, optional<Tensor> mask,
                        optional<Scalar> scale) {
+  requireNoDropout(dropout);
   Attention prepared = prepare(query, key, value, mask, dropout, isCausal,
                                scale, /*sharesHeads=*/true);
   auto transposed = [](const Tensor &x) {

@@ -170,6 +170,8 @@ def _weights(program: ExportedProgram, graph: Graph) -> dict[Node, tuple[str, to
     for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
         if spec.kind == InputKind.USER_INPUT:
             continue
+        if isinstance(state.get(spec.target or ""), torch.Generator):
+            raise UnsupportedError("unsupported generator; leave it out, and use torch.manual_seed")
         if spec.kind not in _WEIGHTS or spec.target is None:
             raise UnsupportedError(f"unsupported input {node.name}, a {spec.kind.name.lower()}")
         if any(aliases.writes_to(user, node) for user in node.users):
