@@ -78,6 +78,8 @@ static Status checkUpdatable(const Signature &signature,
   };
   if (!inputs[index].isWritable)
     return refuse("it is read-only");
+  if (inputs[index].isConjugate)
+    return refuse("it is a lazily conjugated view");
   if (overlapsItself(inputs[index]))
     return refuse("some of its elements share memory; pass a copy");
   for (size_t other = 0; other < inputs.size(); ++other)
@@ -142,6 +144,14 @@ static Expected<Buffer> copyToLayout(const TensorView &view,
   std::vector<int64_t> strides =
       getDenseStrides(view.sizes, order, getElementBytes(view.dtype));
   copy(view, {view.dtype, view.sizes, strides.data(), buffer->get()});
+  if (view.isConjugate) {
+    // An element's last byte holds the sign of its imaginary part.
+    auto *bytes = static_cast<uint8_t *>(buffer->get());
+    int64_t step = getElementBytes(view.dtype);
+    int64_t end = *getDenseBytes(view.dtype, view.sizes);
+    for (int64_t last = step - 1; last < end; last += step)
+      bytes[last] ^= 0x80;
+  }
   return buffer;
 }
 
@@ -191,7 +201,8 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorView &input = inputs[i];
     dense[i] = {input.data, input.sizes.data()};
-    if (input.data && input.hasLayout(signature.inputs[i].order))
+    if (input.data && !input.isConjugate &&
+        input.hasLayout(signature.inputs[i].order))
       continue;
     Expected<Buffer> buffer = copyToLayout(input, signature.inputs[i].order);
     if (buffer.failed())

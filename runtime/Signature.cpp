@@ -26,6 +26,9 @@ static constexpr std::array<DTypeInfo, kNumDTypes> kDTypes = {{
     {"bfloat16", 2},
     {"float32", 4},
     {"float64", 8},
+    {"complex32", 4},
+    {"complex64", 8},
+    {"complex128", 16},
 }};
 
 const char *getName(DType dtype) { return kDTypes[size_t(dtype)].name; }

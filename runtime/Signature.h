@@ -25,8 +25,12 @@ enum class DType : uint8_t {
   BFloat16,
   Float32,
   Float64,
+  /// Generated code sees these as floats, with a last axis of 2.
+  Complex32,
+  Complex64,
+  Complex128,
 };
-inline constexpr int kNumDTypes = int(DType::Float64) + 1;
+inline constexpr int kNumDTypes = int(DType::Complex128) + 1;
 
 /// NumPy's and PyTorch's name for it.
 const char *getName(DType dtype);

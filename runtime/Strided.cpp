@@ -132,7 +132,8 @@ void copy(const TensorView &from, const TensorView &to) {
   auto *copyTiles = bytes == 1   ? copyPlane<1>
                     : bytes == 2 ? copyPlane<2>
                     : bytes == 4 ? copyPlane<4>
-                                 : copyPlane<8>;
+                    : bytes == 8 ? copyPlane<8>
+                                 : copyPlane<16>;
   walk(loops, 0, 0, [&](int64_t fromOffset, int64_t toOffset) {
     copyTiles(source + fromOffset, target + toOffset, rows, columns);
   });

@@ -12,6 +12,8 @@ struct TensorView {
   const int64_t *strides = nullptr;
   void *data = nullptr;
   bool isWritable = true;
+  /// Its elements are the complex conjugates of what its memory holds.
+  bool isConjugate = false;
 
   bool isEmpty() const;
   /// True if generated code can read it as a dense tensor of this axis order.

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Boundary.h"
 
 #include "compiler/Core/Calls.h"
+#include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Exported.h"
 #include "compiler/Core/Seed.h"
@@ -38,6 +39,24 @@ static std::optional<DType> getDType(Type type, bool isUnsigned) {
   return std::nullopt;
 }
 
+/// Makes the last axis part of the dtype. False if it cannot hold the parts.
+static bool joinParts(runtime::TensorSpec &spec) {
+  auto last = static_cast<int64_t>(spec.sizes.size()) - 1;
+  if (last < 0 || spec.sizes.back() != 2 || spec.order.empty() ||
+      spec.order.back() != last)
+    return false;
+  spec.sizes.pop_back();
+  spec.order.pop_back();
+  for (auto [part, pair] : {std::pair(DType::Float16, DType::Complex32),
+                            std::pair(DType::Float32, DType::Complex64),
+                            std::pair(DType::Float64, DType::Complex128)})
+    if (spec.dtype == part) {
+      spec.dtype = pair;
+      return true;
+    }
+  return false;
+}
+
 static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
                                                Location loc) {
   if (!attrs)
@@ -65,6 +84,10 @@ static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
   if (auto updates = attrs.getAs<IntegerAttr>(core::kUpdatesAttr))
     spec.updates = updates.getValue().getLimitedValue();
   spec.needsOrder = attrs.contains(kNeedsOrderAttr);
+  if (attrs.contains(core::kComplexAttr) && !joinParts(spec))
+    return emitError(loc) << type << " cannot be " << core::kComplexAttr
+                          << "; that takes f16, f32 or f64, and a last axis "
+                             "of 2 that is innermost";
   return spec;
 }
 

@@ -1,5 +1,6 @@
 // The parts of Builder.h that are made of primitives: shapes, broadcasting and
 // reductions.
+#include "compiler/Ops/Pairs.h"
 #include "compiler/Ops/Primitives.h"
 #include "compiler/Ops/Recipe.h"
 
@@ -56,16 +57,24 @@ static Value fits(const Value &value, DType dtype) {
 }
 
 bool surelyFits(const Scalar &number, DType dtype) {
+  dtype = getRealType(dtype);
   return holdsAllOf(dtype, Tensor(number).dtype()) ||
          (number.isConstant() && fits(number, dtype).isTrue());
 }
 
 void requireFits(const Scalar &number, DType dtype) {
   if (!surelyFits(number, dtype))
-    require(fits(number, dtype), "the value {0} overflows {1}", number, dtype);
+    require(fits(number, getRealType(dtype)), "the value {0} overflows {1}",
+            number, dtype);
 }
 
 Tensor convert(const Tensor &value, DType dtype) {
+  if (isComplex(dtype))
+    return pairs::map(value, [&](const Tensor &part) {
+      return convert(part, getRealType(dtype));
+    });
+  if (value.isComplex())
+    unsupported("a complex value for a tensor of {0}", dtype);
   if (value.isNumber())
     requireFits(*value.getNode().number, dtype);
   else if (!holdsAllOf(dtype, value.dtype()))

@@ -33,6 +33,10 @@ Tensor convert(const Tensor &value, DType dtype);
 /// Requires `value` to fit, as `torch.full` does.
 Tensor full(const Shape &shape, const Scalar &value, DType dtype);
 
+/// A table of floats that is known during compilation, in row-major order.
+Tensor constantOf(const std::vector<double> &values, const Shape &shape,
+                  DType dtype);
+
 /// 0, 1, 2 and so on, as int64.
 Tensor iota(const Size &count);
 
@@ -70,6 +74,10 @@ Tensor alongAxis(const Tensor &vector, int64_t axis, int64_t rank);
 Tensor permute(const Tensor &x, const Ints &order);
 Tensor swapAxes(const Tensor &x, int64_t first, int64_t second);
 Tensor moveAxis(const Tensor &x, int64_t from, int64_t to);
+
+/// Between a complex tensor and a real one whose last axis holds the two parts.
+Tensor viewAsReal(const Tensor &z);
+Tensor viewAsComplex(const Tensor &x);
 
 /// PyTorch's broadcasting. Unless the function promises strict shapes, whether
 /// a symbolic size is 1 and stretches is decided at run time.

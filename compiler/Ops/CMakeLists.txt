@@ -14,6 +14,8 @@ taper_library(TaperOps EXCEPTIONS
     Emitter.cpp
     Operand.cpp
     OpTable.cpp
+    PairFunctions.cpp
+    Pairs.cpp
     Primitives.cpp
     Refine.cpp
     Scalar.cpp

@@ -31,6 +31,11 @@ Attribute toAttribute(const Operand &operand, mlir::Builder &builder) {
 
 Value getBoundaryValue(const Operand &operand) {
   Emitter &emitter = Emitter::get();
+  if (operand.isTensor() && operand.getTensor().isComplex()) {
+    if (operand.getTensor().isNumber())
+      unsupported("a complex number that leaves the function");
+    return emitter.getValue(viewAsReal(operand.getTensor()));
+  }
   Value value = operand.isTensor() ? emitter.getValue(operand.getTensor())
                                    : emitter.getValue(operand.getScalar());
   if (!value.getType().isIndex())
@@ -59,16 +64,16 @@ static Attribute describe(const Operand &operand,
   return builder.getDictionaryAttr({{"operand", position}});
 }
 
-/// The types of the call's results that make up one of the operator's. Only
-/// the op that unpacks a list tells what it holds.
+/// The torch types of the call's results that make up one of the operator's.
+/// Only the op that unpacks a list tells what it holds.
 static SmallVector<Type> getMemberTypes(Value result) {
   if (isa<torch::NoneType>(result.getType()))
     return {};
   if (!isa<torch::ListType>(result.getType()))
-    return {getCoreType(result.getType())};
+    return {result.getType()};
   for (Operation *user : result.getUsers())
     if (isa<torch::ListUnpackOp>(user))
-      return llvm::map_to_vector(user->getResultTypes(), getCoreType);
+      return llvm::to_vector(user->getResultTypes());
   unsupported("a list of unknown length as the result of a call");
 }
 
@@ -107,7 +112,8 @@ Operands Declarations::call(Operation *op, StringRef name,
   auto arguments = cast<ArrayAttr>(describe(operands, inputs));
   SmallVector<Type> types;
   for (Value result : op->getResults())
-    llvm::append_range(types, getMemberTypes(result));
+    llvm::append_range(
+        types, llvm::map_to_vector(getMemberTypes(result), getCoreType));
 
   Emitter &emitter = Emitter::get();
   auto type = emitter.getBuilder().getFunctionType(ValueRange(inputs), types);
@@ -117,11 +123,11 @@ Operands Declarations::call(Operation *op, StringRef name,
                           .getResults();
   Operands results;
   for (Value result : op->getResults()) {
-    size_t count = getMemberTypes(result).size();
     Operands members;
-    for (Value value : values.take_front(count))
-      members.push_back(wrapValue(value));
-    values = values.drop_front(count);
+    for (Type member : getMemberTypes(result)) {
+      members.push_back(wrapValue(values.front(), member));
+      values = values.drop_front();
+    }
     if (isa<torch::ListType>(result.getType()))
       results.emplace_back(members);
     else

@@ -37,6 +37,8 @@ static Value readElement(const Tensor &x) {
 }
 
 Scalar item(const Tensor &x) {
+  if (x.isComplex())
+    unsupported("a complex number that is read from a tensor");
   if (x.isNumber())
     return *x.getNode().number;
   if (isUnsigned(x.dtype()) && x.dtype() != DType::UInt64 && !x.isBool())
@@ -55,17 +57,27 @@ Size itemSize(const Tensor &x, std::optional<Size> lower,
 
 //===-- What crosses a region's boundary ----------------------------------===//
 
+static bool isPair(const Operand &operand) {
+  return operand.isTensor() && operand.getTensor().isComplex();
+}
+
+/// A list's members, or the parts of a complex tensor.
+static Operands getMembers(const Operand &operand) {
+  if (isPair(operand))
+    return {real(operand.getTensor()), imag(operand.getTensor())};
+  return operand.isList() ? operand.getList() : Operands();
+}
+
 namespace {
 
 /// What all the operands that may stand in one place have in common.
 class Slot {
 public:
   explicit Slot(const Operand &first) : first(first) {
-    if (first.isTensor())
+    if (first.isTensor() && !isPair(first))
       llvm::append_range(sizes, first.getTensor().shape());
-    if (first.isList())
-      for (const Operand &member : first.getList())
-        members.emplace_back(member);
+    for (const Operand &member : getMembers(first))
+      members.emplace_back(member);
   }
 
   /// Makes room for `other`. True if that forgets a size.
@@ -107,8 +119,8 @@ bool Slot::admit(const Operand &other) {
       size.reset();
       forgets = true;
     }
-  for (auto [position, member] : llvm::enumerate(members))
-    forgets |= member.admit(other.getList()[position]);
+  for (auto [member, given] : llvm::zip_equal(members, getMembers(other)))
+    forgets |= member.admit(given);
   return forgets;
 }
 
@@ -116,7 +128,7 @@ void Slot::addTypes(SmallVectorImpl<Type> &types) const {
   Emitter &emitter = Emitter::get();
   for (const Slot &member : members)
     member.addTypes(types);
-  if (first.isTensor()) {
+  if (first.isTensor() && !isPair(first)) {
     Shape shape;
     for (const std::optional<Size> &size : sizes)
       shape.push_back(size ? *size : Size::symbol());
@@ -129,6 +141,11 @@ void Slot::addTypes(SmallVectorImpl<Type> &types) const {
 }
 
 Operand Slot::wrap(ValueRange &values) const {
+  if (isPair(first)) {
+    Tensor re = members[0].wrap(values).getTensor();
+    Tensor im = members[1].wrap(values).getTensor();
+    return makeComplex(re, refine(im, re.shape()));
+  }
   if (first.isList()) {
     Operands wrapped;
     for (const Slot &member : members)
@@ -164,8 +181,8 @@ static SmallVector<Value> flatten(const Operands &operands) {
   Emitter &emitter = Emitter::get();
   SmallVector<Value> values;
   for (const Operand &operand : operands) {
-    if (operand.isList())
-      llvm::append_range(values, flatten(operand.getList()));
+    if (operand.isList() || isPair(operand))
+      llvm::append_range(values, flatten(getMembers(operand)));
     else if (operand.isTensor())
       values.push_back(emitter.getValue(operand.getTensor()));
     else if (operand.isScalar())

@@ -9,7 +9,7 @@ namespace taper::ops {
 
 namespace {
 
-enum class Category : uint8_t { Bool, Unsigned, Signed, Float };
+enum class Category : uint8_t { Bool, Unsigned, Signed, Float, Complex };
 
 struct Traits {
   DType dtype;
@@ -34,6 +34,9 @@ static constexpr Traits kTraits[] = {
     {DType::UInt16, "uint16", Category::Unsigned, 16},
     {DType::UInt32, "uint32", Category::Unsigned, 32},
     {DType::UInt64, "uint64", Category::Unsigned, 64},
+    {DType::Complex32, "complex32", Category::Complex, 32},
+    {DType::Complex64, "complex64", Category::Complex, 64},
+    {DType::Complex128, "complex128", Category::Complex, 128},
 };
 
 static const Traits &getTraits(DType dtype) {
@@ -55,15 +58,37 @@ bool isFloat(DType dtype) {
   return getTraits(dtype).category == Category::Float;
 }
 
-bool isInteger(DType dtype) { return dtype != DType::Bool && !isFloat(dtype); }
+bool isComplex(DType dtype) {
+  return getTraits(dtype).category == Category::Complex;
+}
+
+bool isInteger(DType dtype) {
+  return isUnsigned(dtype) || getTraits(dtype).category == Category::Signed;
+}
 
 bool isUnsigned(DType dtype) {
   return getTraits(dtype).category == Category::Unsigned;
 }
 
+DType getRealType(DType dtype) {
+  return dtype == DType::Complex32    ? DType::Float16
+         : dtype == DType::Complex64  ? DType::Float32
+         : dtype == DType::Complex128 ? DType::Float64
+                                      : dtype;
+}
+
+DType getComplexType(DType dtype) {
+  DType part = getRealType(dtype);
+  return part == DType::Float16   ? DType::Complex32
+         : part == DType::Float64 ? DType::Complex128
+                                  : DType::Complex64;
+}
+
 DType promoteTypes(DType lhs, DType rhs) {
   if (lhs == rhs)
     return lhs;
+  if (isComplex(lhs) || isComplex(rhs))
+    return getComplexType(promoteTypes(getRealType(lhs), getRealType(rhs)));
   if (isFloat(lhs) != isFloat(rhs))
     return isFloat(lhs) ? lhs : rhs;
   for (DType dtype : {lhs, rhs})
@@ -75,11 +100,15 @@ DType promoteTypes(DType lhs, DType rhs) {
 }
 
 bool canCast(DType from, DType to) {
+  if (isComplex(from) || isComplex(to))
+    return isComplex(to);
   return isFloat(to) || from == DType::Bool ||
          (isInteger(from) && isInteger(to));
 }
 
 DType getComputeType(DType dtype) {
+  if (dtype == DType::Complex32)
+    return DType::Complex64;
   return dtype == DType::Float16 || dtype == DType::BFloat16 ? DType::Float32
                                                              : dtype;
 }

@@ -6,7 +6,8 @@
 
 namespace taper::ops {
 
-/// The dtypes that core has. The values are PyTorch's ScalarType codes.
+/// The dtypes that core has, and pairs of its floats. The values are PyTorch's
+/// ScalarType codes.
 enum class DType : uint8_t {
   UInt8 = 0,
   Int8 = 1,
@@ -16,6 +17,9 @@ enum class DType : uint8_t {
   Float16 = 5,
   Float32 = 6,
   Float64 = 7,
+  Complex32 = 8,
+  Complex64 = 9,
+  Complex128 = 10,
   Bool = 11,
   BFloat16 = 15,
   UInt16 = 27,
@@ -33,11 +37,18 @@ DType getDTypeForCode(int64_t code);
 std::string_view getName(DType dtype);
 int getBitWidth(DType dtype);
 
+/// False for a complex dtype.
 bool isFloat(DType dtype);
+bool isComplex(DType dtype);
 /// False for bool.
 bool isInteger(DType dtype);
 /// False for bool.
 bool isUnsigned(DType dtype);
+
+/// The dtype of a complex number's parts. Any other dtype gives itself.
+DType getRealType(DType dtype);
+/// The smallest complex dtype that holds a float; complex64 for an integer.
+DType getComplexType(DType dtype);
 
 /// The smallest dtype that holds both, as `torch.promote_types`.
 DType promoteTypes(DType lhs, DType rhs);

@@ -60,8 +60,8 @@ Operand Decomposition::read(Value value) {
   }
   if (isa<torch::MutableTensorType>(value.getType()))
     unsupported("mutable tensors");
-  Operand operand =
-      wrapValue(scratch.addArgument(getCoreType(value.getType()), loc));
+  Operand operand = wrapValue(
+      scratch.addArgument(getCoreType(value.getType()), loc), value.getType());
   if (operand.isScalar()) {
     sources[emitter.getValue(operand.getScalar())] = value;
     return operand;

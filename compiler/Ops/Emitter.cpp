@@ -49,6 +49,8 @@ Emitter::Scope::~Scope() {
 //===-- Types -------------------------------------------------------------===//
 
 Type Emitter::getType(DType dtype) {
+  if (isComplex(dtype))
+    return ComplexType::get(getType(getRealType(dtype)));
   switch (dtype) {
   case DType::Bool:
     return hostBuilder.getI1Type();
@@ -85,7 +87,8 @@ DType Emitter::getDType(Type element) {
   for (DType dtype :
        {DType::Float32, DType::Int64, DType::Bool, DType::Float64,
         DType::Float16, DType::BFloat16, DType::Int32, DType::Int16,
-        DType::Int8, DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64})
+        DType::Int8, DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64,
+        DType::Complex32, DType::Complex64, DType::Complex128})
     if (get().getType(dtype) == element)
       return dtype;
   std::string name;
@@ -96,6 +99,9 @@ DType Emitter::getDType(Type element) {
 //===-- Values ------------------------------------------------------------===//
 
 Value Emitter::getValue(const Tensor &tensor) {
+  // Whatever has a meaning for a pair has taken it apart by now.
+  if (tensor.isComplex())
+    unsupported("complex numbers");
   if (tensor.isNumber())
     return getValue(tensor.to(tensor.dtype()));
   return Value::getFromOpaquePointer(tensor.getNode().handle);

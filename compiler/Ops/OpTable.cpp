@@ -86,11 +86,13 @@ static bool fits(const SchemaType &declared, const SchemaType &written,
                  bool numbersAreTensors) {
   if (written.kind == Kind::Any && !written.list)
     return true;
-  bool kindFits = declared.kind == written.kind ||
-                  (written.kind == Kind::Scalar && isNumber(declared.kind)) ||
-                  (declared.kind == Kind::Scalar &&
-                   (written.kind == Kind::Float ||
-                    (written.kind == Kind::Tensor && numbersAreTensors)));
+  bool kindFits =
+      declared.kind == written.kind ||
+      (declared.kind == Kind::Complex && written.kind == Kind::Tensor) ||
+      (written.kind == Kind::Scalar && isNumber(declared.kind)) ||
+      (declared.kind == Kind::Scalar &&
+       (written.kind == Kind::Float ||
+        (written.kind == Kind::Tensor && numbersAreTensors)));
   return kindFits && declared.list == written.list &&
          declared.optional <= written.optional &&
          declared.optionalElements <= written.optionalElements;
@@ -142,14 +144,66 @@ static Rejection nameRunTimeArguments(const Rejection &rejection,
   return {message + names, rejection.isUnsupported};
 }
 
-void OpTable::add(std::string_view name, const Function &function) {
+static bool holdsComplex(const Operand &operand) {
+  if (operand.isList())
+    return std::ranges::any_of(operand.getList(), holdsComplex);
+  return operand.isTensor() && operand.getTensor().isComplex();
+}
+
+static bool hasComplexArgument(const Schema &schema, const Operands &operands) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Operand &operand = operands[i];
+    if (holdsComplex(operand))
+      return true;
+    if (schema.arguments[i].type.kind == Kind::ScalarType && operand.isScalar())
+      for (DType dtype :
+           {DType::Complex32, DType::Complex64, DType::Complex128})
+        if (operand.getScalar().equals(static_cast<int>(dtype)))
+          return true;
+  }
+  return false;
+}
+
+void OpTable::acceptComplex(std::string_view name) {
+  if (!torch::findSchema(name) && torch::getOverloads(name).empty())
+    rejectDefinition(name, "names no schema");
+  acceptsComplex.emplace(name);
+}
+
+void OpTable::insert(Definition definition, Domain domain) {
+  const Schema *schema = definition.schema;
+  auto &table = domain == Domain::Real ? definitions : complexDefinitions;
+  if (auto known = table.find(schema->name); known != table.end()) {
+    if (definition.isGeneric)
+      return;
+    if (!known->second.isGeneric)
+      rejectDefinition(schema->name, "is given twice");
+  }
+  // Written for real numbers, it may drop imaginary parts or miss a conjugate.
+  if (domain == Domain::Real)
+    definition.run = [this, schema,
+                      run = definition.run](const Operands &operands) {
+      if (!hasComplexArgument(*schema, operands))
+        return run(operands);
+      if (auto own = complexDefinitions.find(schema->name);
+          own != complexDefinitions.end())
+        return own->second.run(operands);
+      if (!acceptsComplex.contains(schema->name) &&
+          !acceptsComplex.contains(schema->baseName))
+        unsupported("complex numbers");
+      return run(operands);
+    };
+  table.insert_or_assign(schema->name, std::move(definition));
+}
+
+void OpTable::add(std::string_view name, const Function &function,
+                  Domain domain) {
   const Schema *schema = torch::findSchema(name);
   if (!schema)
     rejectDefinition(name, "names no schema");
-  if (!fits(*schema, function.parameters, function.results))
+  if (!fits(*schema, function.parameters, function.results,
+            domain == Domain::Complex))
     rejectDefinition(name, "does not fit " + std::string(schema->text));
-  if (const Definition *known = find(name); known && !known->isGeneric)
-    rejectDefinition(name, "is given twice");
   auto run = [schema, function](const Operands &operands) {
     try {
       return function.invoke(function.address,
@@ -158,11 +212,13 @@ void OpTable::add(std::string_view name, const Function &function) {
       throw nameRunTimeArguments(rejection, *schema, operands);
     }
   };
-  definitions.insert_or_assign(schema->name, Definition{schema, run});
+  insert({schema, run}, domain);
 }
 
 static DType getResultType(Promote promote, const Tensors &tensors) {
   DType dtype = resultType(tensors);
+  if (isComplex(dtype))
+    return dtype;
   require(promote != Promote::FloatOnly || isFloat(dtype),
           "the operands must be floats, but are {0}", dtype);
   return promote == Promote::IntToFloat && !isFloat(dtype) ? kDefaultFloat
@@ -211,7 +267,8 @@ static Tensor runElementwise(Promote promote, Numbers numbers,
 }
 
 void OpTable::addElementwise(std::string_view baseName, Promote promote,
-                             Numbers numbers, const Function &function) {
+                             Numbers numbers, const Function &function,
+                             Domain domain) {
   bool isUsed = false;
   for (const Schema *schema : torch::getOverloads(baseName)) {
     if (schema->hasOut() ||
@@ -227,7 +284,7 @@ void OpTable::addElementwise(std::string_view baseName, Promote promote,
                 .getTensor();
           })};
     };
-    definitions.emplace(schema->name, Definition{schema, run, true});
+    insert({schema, run, true}, domain);
   }
   if (!isUsed)
     rejectDefinition(baseName, "fits no overload");

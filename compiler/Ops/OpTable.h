@@ -14,6 +14,7 @@
 #include "compiler/Ops/Operand.h"
 
 #include <map>
+#include <set>
 #include <tuple>
 
 namespace taper::ops {
@@ -64,7 +65,7 @@ public:
   /// Defines one overload, by a function or a lambda without captures.
   template <typename Callable>
   void define(std::string_view name, Callable function) {
-    add(name, erase(+function));
+    add(name, erase(+function), Domain::Real);
   }
 
   /// Defines each overload of `baseName` that fits the function, where a Scalar
@@ -72,7 +73,7 @@ public:
   template <typename Callable>
   void elementwise(std::string_view baseName, Promote promote,
                    Callable function, Numbers numbers = Numbers::Cast) {
-    addElementwise(baseName, promote, numbers, erase(+function));
+    addElementwise(baseName, promote, numbers, erase(+function), Domain::Real);
   }
 
   /// Defines each overload of `baseName` that only takes and returns numbers,
@@ -85,7 +86,25 @@ public:
   /// Gives `baseName` every definition that `original` has so far.
   void alias(std::string_view baseName, std::string_view original);
 
+  /// A definition refuses complex tensors, numbers and dtypes, unless this says
+  /// that it is right for them. `name` is an overload, or stands for them all.
+  void acceptComplex(std::string_view name);
+
+  /// As `define` and `elementwise`, for the calls of a defined operator that
+  /// have a complex argument. A Tensor fits a Scalar, which is never complex.
+  template <typename Callable>
+  void defineComplex(std::string_view name, Callable function) {
+    add(name, erase(+function), Domain::Complex);
+  }
+  template <typename Callable>
+  void elementwiseComplex(std::string_view baseName, Callable function) {
+    addElementwise(baseName, Promote::Common, Numbers::Cast, erase(+function),
+                   Domain::Complex);
+  }
+
 private:
+  enum class Domain : uint8_t { Real, Complex };
+
   /// A typed function behind one calling convention.
   struct Function {
     void (*address)();
@@ -136,12 +155,15 @@ private:
 
   OpTable();
 
-  void add(std::string_view name, const Function &function);
+  void add(std::string_view name, const Function &function, Domain domain);
   void addElementwise(std::string_view baseName, Promote promote,
-                      Numbers numbers, const Function &function);
+                      Numbers numbers, const Function &function, Domain domain);
   void addNumeric(std::string_view baseName, const Function &function);
+  /// Adds `definition`, which replaces only a generic one.
+  void insert(Definition definition, Domain domain);
 
-  std::map<std::string_view, Definition> definitions;
+  std::map<std::string_view, Definition> definitions, complexDefinitions;
+  std::set<std::string, std::less<>> acceptsComplex;
 };
 
 /// Runs another operator's definition. Trailing arguments take their defaults.

@@ -22,6 +22,8 @@ Tensor Operand::getTensor() const {
 }
 
 const Scalar &Operand::getScalar() const {
+  if (tensor && tensor->isNumber() && tensor->isComplex())
+    unsupported("a complex number for this argument");
   if (!scalar)
     failType("a number");
   return *scalar;

@@ -4,6 +4,7 @@
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Element.h"
 #include "compiler/Ops/Emitter.h"
+#include "compiler/Ops/Pairs.h"
 
 using namespace mlir;
 
@@ -78,6 +79,19 @@ Tensor primitive::constant(const Scalar &value, DType dtype) {
       dtype, {}, DenseElementsAttr::get(emitter.getType(dtype, {}), converted));
 }
 
+Tensor constantOf(const std::vector<double> &values, const Shape &shape,
+                  DType dtype) {
+  RankedTensorType type = Emitter::get().getType(dtype, shape);
+  const llvm::fltSemantics &semantics =
+      cast<FloatType>(type.getElementType()).getFloatSemantics();
+  SmallVector<APFloat> elements(values.begin(), values.end());
+  bool isInexact = false;
+  for (APFloat &element : elements)
+    element.convert(semantics, APFloat::rmNearestTiesToEven, &isInexact);
+  return emit<core::ConstantOp>(dtype, shape,
+                                DenseElementsAttr::get(type, elements));
+}
+
 Tensor iota(const Size &count) {
   return emitSized<core::IotaOp>(DType::Int64, {count});
 }
@@ -104,14 +118,23 @@ Tensor primitive::elementwise(core::Elementwise kind, const Tensors &operands) {
 Tensor refine(const Tensor &x, const Shape &shape) {
   if (isSameShape(x.shape(), shape))
     return x;
+  if (x.isComplex())
+    return pairs::map(x,
+                      [&](const Tensor &part) { return refine(part, shape); });
   return emitSized<core::RefineOp>(x.dtype(), shape, valueOf(x));
 }
 
 Tensor primitive::reshape(const Tensor &x, const Shape &shape) {
+  if (x.isComplex())
+    return pairs::map(
+        x, [&](const Tensor &part) { return primitive::reshape(part, shape); });
   return emitSized<core::ReshapeOp>(x.dtype(), shape, valueOf(x));
 }
 
 Tensor primitive::transpose(const Tensor &x, const Ints &order) {
+  if (x.isComplex())
+    return pairs::map(
+        x, [&](const Tensor &part) { return transpose(part, order); });
   Shape shape;
   for (int64_t axis : order)
     shape.push_back(x.size(axis));
@@ -120,6 +143,9 @@ Tensor primitive::transpose(const Tensor &x, const Ints &order) {
 
 Tensor primitive::broadcast(const Tensor &x, const Ints &axes,
                             const Shape &shape) {
+  if (x.isComplex())
+    return pairs::map(
+        x, [&](const Tensor &part) { return broadcast(part, axes, shape); });
   return emitSized<core::BroadcastOp>(x.dtype(), shape, valueOf(x), axes);
 }
 
@@ -127,6 +153,10 @@ Tensor slice(const Tensor &x, int64_t axis, const Size &start,
              const Size &count, int64_t step) {
   if (count.equals(x.size(axis)))
     return x;
+  if (x.isComplex())
+    return pairs::map(x, [&](const Tensor &part) {
+      return slice(part, axis, start, count, step);
+    });
   Shape shape = x.shape(), starts(x.rank(), 0);
   Ints steps(x.rank(), 1);
   shape[axis] = count;
@@ -151,6 +181,14 @@ Tensor concat(const Tensors &parts, int64_t axis) {
     for (auto [size, other] : llvm::zip_equal(shape, part.shape()))
       size = other.isConstant() ? other : size;
   }
+  if (first.isComplex()) {
+    Tensors reals, imags;
+    for (const Tensor &part : parts) {
+      reals.push_back(real(part));
+      imags.push_back(imag(part));
+    }
+    return makeComplex(concat(reals, axis), concat(imags, axis));
+  }
   Tensors inputs;
   Size total;
   for (const Tensor &part : parts) {
@@ -168,6 +206,9 @@ Tensor concat(const Tensors &parts, int64_t axis) {
 Tensor reverse(const Tensor &x, const Ints &axes) {
   if (axes.empty())
     return x;
+  if (x.isComplex())
+    return pairs::map(x,
+                      [&](const Tensor &part) { return reverse(part, axes); });
   return emit<core::ReverseOp>(x.dtype(), x.shape(), valueOf(x), axes);
 }
 
@@ -178,6 +219,9 @@ Tensor pad(const Tensor &x, const Shape &low, const Shape &high, PadMode mode,
     size += before + after;
   if (isSameShape(shape, x.shape()))
     return x;
+  if (x.isComplex())
+    return makeComplex(pad(real(x), low, high, mode, value),
+                       pad(imag(x), low, high, mode));
   Value filler;
   if (mode == PadMode::Constant)
     filler = valueOf(Tensor(value).to(x.dtype()));
@@ -209,6 +253,10 @@ struct Lookup {
 
 Tensor gather(const Tensor &x, const Tensors &indices, const Ints &axes,
               int64_t position) {
+  if (x.isComplex())
+    return pairs::map(x, [&](const Tensor &part) {
+      return gather(part, indices, axes, position);
+    });
   Lookup lookup(x, indices, axes, position);
   return emit<core::GatherOp>(x.dtype(), lookup.shape, valueOf(x),
                               lookup.indices, axes, position);
@@ -217,6 +265,12 @@ Tensor gather(const Tensor &x, const Tensors &indices, const Ints &axes,
 Tensor scatter(const Tensor &x, const Tensors &indices, const Ints &axes,
                int64_t position, const Tensor &updates,
                std::optional<Combiner> combiner) {
+  if (x.isComplex() && combiner.value_or(Combiner::Sum) == Combiner::Sum) {
+    Tensor z = updates.to(x.dtype());
+    return makeComplex(
+        scatter(real(x), indices, axes, position, real(z), combiner),
+        scatter(imag(x), indices, axes, position, imag(z), combiner));
+  }
   Lookup lookup(x, indices, axes, position);
   if (x.isBool() && combiner == Combiner::Sum)
     combiner = Combiner::Max;
@@ -234,6 +288,12 @@ Tensor scatter(const Tensor &x, const Tensors &indices, const Ints &axes,
 //===-- Reductions and contractions ---------------------------------------===//
 
 Tensor primitive::reduce(Combiner combiner, const Tensor &x, const Ints &axes) {
+  if (x.isComplex() && combiner == Combiner::Product)
+    return pairs::product(x, axes);
+  if (x.isComplex() && combiner == Combiner::Sum)
+    return pairs::map(x, [&](const Tensor &part) {
+      return primitive::reduce(combiner, part, axes);
+    });
   return emit<core::ReduceOp>(x.dtype(), withoutAxes(x, axes), toCore(combiner),
                               valueOf(x), axes);
 }
@@ -241,6 +301,11 @@ Tensor primitive::reduce(Combiner combiner, const Tensor &x, const Ints &axes) {
 Tensor scan(Combiner combiner, const Tensor &x, int64_t axis) {
   if (x.rank() == 0)
     return x;
+  if (x.isComplex() && combiner == Combiner::Product)
+    return pairs::runningProduct(x, axis);
+  if (x.isComplex() && combiner == Combiner::Sum)
+    return pairs::map(
+        x, [&](const Tensor &part) { return scan(combiner, part, axis); });
   return emit<core::ScanOp>(x.dtype(), x.shape(), toCore(combiner), valueOf(x),
                             axis);
 }
@@ -261,6 +326,8 @@ static void requireNumbers(const Tensor &lhs, const Tensor &rhs) {
 
 Tensor matmul(const Tensor &lhs, const Tensor &rhs) {
   requireNumbers(lhs, rhs);
+  if (lhs.isComplex())
+    return pairs::multiplyBy(matmul, lhs, rhs);
   require(lhs.size(-1) == rhs.size(-2),
           "cannot multiply {0} by {1}; the inner sizes must be equal",
           lhs.shape(), rhs.shape());
@@ -298,6 +365,12 @@ Tensor windowReduce(Combiner combiner, const Tensor &x, const Ints &window,
 Tensor convolve(const Tensor &x, const Tensor &filter, const Sliding &sliding,
                 int64_t groups) {
   requireNumbers(x, filter);
+  if (x.isComplex())
+    return pairs::multiplyBy(
+        [&](const Tensor &input, const Tensor &weights) {
+          return convolve(input, weights, sliding, groups);
+        },
+        x, filter);
   Shape shape = x.shape();
   shape[1] = filter.size(0);
   for (int64_t axis = 2; axis < x.rank(); ++axis)
@@ -312,6 +385,10 @@ Tensor convolve(const Tensor &x, const Tensor &filter, const Sliding &sliding,
 
 Tensor guardWith(const Tensor &x, const Tensor &valid, std::string_view message,
                  Details details) {
+  if (x.isComplex())
+    return pairs::map(x, [&](const Tensor &part) {
+      return guardWith(part, valid, message, details);
+    });
   SmallVector<Value> values;
   std::string text =
       Emitter::get().formatMessage(message, details, values, /*first=*/1);
@@ -336,6 +413,8 @@ static Attribute toAttribute(const CompositeParameter &parameter,
 Tensor composite(std::string_view name, const Tensors &inputs,
                  const std::vector<CompositeParameter> &parameters,
                  const std::function<Tensor()> &body) {
+  if (llvm::any_of(inputs, [](const Tensor &x) { return x.isComplex(); }))
+    return body();
   Emitter &emitter = Emitter::get();
   NamedAttrList attributes;
   for (const CompositeParameter &parameter : parameters) {

@@ -21,6 +21,8 @@ struct Tensor::Node {
   std::optional<Scalar> number;
   /// Null if only core ops give this tensor.
   std::shared_ptr<const Recipe> recipe;
+  /// A complex tensor has its real and imaginary parts instead of a handle.
+  Tensors parts;
 };
 
 /// Whether `requireFits` is known to pass, without emitting anything.

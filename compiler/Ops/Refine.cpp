@@ -24,7 +24,8 @@ static Operand readScratch(Value value, Block &scratch) {
     return members;
   }
   return wrapValue(
-      scratch.addArgument(getCoreType(value.getType()), value.getLoc()));
+      scratch.addArgument(getCoreType(value.getType()), value.getLoc()),
+      value.getType());
 }
 
 /// Lets `use` see `value`, which has a subtype of what it sees now, if its op

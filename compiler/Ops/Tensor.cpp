@@ -1,3 +1,4 @@
+#include "compiler/Ops/Pairs.h"
 #include "compiler/Ops/Primitives.h"
 #include "compiler/Ops/Recipe.h"
 
@@ -23,7 +24,9 @@ DType Tensor::dtype() const { return node->dtype; }
 
 const Shape &Tensor::shape() const { return node->shape; }
 
-bool Tensor::isNumber() const { return !node->handle; }
+bool Tensor::isNumber() const {
+  return isComplex() ? node->parts.front().isNumber() : !node->handle;
+}
 
 Size Tensor::size(int64_t dim) const {
   require(rank() > 0, "a 0-d tensor has no dim {0}", dim);
@@ -56,6 +59,8 @@ Ints Tensor::allAxes() const {
 }
 
 Tensor Tensor::to(DType target) const {
+  if (isComplex() || ops::isComplex(target))
+    return pairs::cast(*this, target);
   // `scalar_tensor` refuses a number that a cast wraps around.
   if (isNumber() && !surelyFits(*node->number, target))
     return to(dtype()).to(target);
@@ -79,20 +84,23 @@ DType resultType(const Tensors &operands) {
   std::optional<DType> groups[3];
   for (const Tensor &operand : operands) {
     auto &group = groups[operand.isNumber() ? 0 : operand.rank() == 0 ? 1 : 2];
-    DType dtype = operand.isNumber() && operand.isFloat() ? kDefaultFloat
-                                                          : operand.dtype();
+    DType dtype = operand.dtype();
+    if (operand.isNumber() && isFloat(getRealType(dtype)))
+      dtype = isFloat(dtype) ? kDefaultFloat : getComplexType(kDefaultFloat);
     group = group ? promoteTypes(*group, dtype) : dtype;
   }
   DType result = DType::Bool;
   for (std::optional<DType> group : groups)
     if (group && canCast(result, *group))
       result = *group;
+    else if (group && isFloat(*group))
+      result = getComplexType(*group);
   return result;
 }
 
 static DType floatType(const Tensors &operands) {
   DType dtype = resultType(operands);
-  return isFloat(dtype) ? dtype : kDefaultFloat;
+  return isFloat(getRealType(dtype)) ? dtype : kDefaultFloat;
 }
 
 static DType numberType(const Tensors &operands) {
@@ -143,19 +151,31 @@ static bool isOne(const Tensor &x) {
   return x.getNode().number && x.getNode().number->equals(1);
 }
 
+static bool hasComplex(const Tensor &lhs, const Tensor &rhs) {
+  return lhs.isComplex() || rhs.isComplex();
+}
+
 Tensor operator+(const Tensor &lhs, const Tensor &rhs) {
+  if (hasComplex(lhs, rhs))
+    return pairs::add(lhs, rhs);
   if (lhs.isBool() && rhs.isBool())
     return lhs | rhs;
   return apply(Elementwise::Add, "aten.add.Tensor", resultType, {lhs, rhs});
 }
 
 Tensor operator-(const Tensor &lhs, const Tensor &rhs) {
+  if (hasComplex(lhs, rhs)) {
+    DType dtype = resultType({lhs, rhs});
+    return lhs + -rhs.to(rhs.isComplex() ? dtype : getRealType(dtype));
+  }
   return apply(Elementwise::Sub, "aten.sub.Tensor", numberType, {lhs, rhs});
 }
 
 Tensor operator*(const Tensor &lhs, const Tensor &rhs) {
   if (isOne(lhs) || isOne(rhs))
     return (isOne(lhs) ? rhs : lhs).to(resultType({lhs, rhs}));
+  if (hasComplex(lhs, rhs))
+    return pairs::multiply(lhs, rhs);
   if (lhs.isBool() && rhs.isBool())
     return lhs & rhs;
   return apply(Elementwise::Mul, "aten.mul.Tensor", resultType, {lhs, rhs});
@@ -164,10 +184,14 @@ Tensor operator*(const Tensor &lhs, const Tensor &rhs) {
 Tensor operator/(const Tensor &lhs, const Tensor &rhs) {
   if (isOne(rhs))
     return lhs.to(floatType({lhs, rhs}));
+  if (hasComplex(lhs, rhs))
+    return pairs::divide(lhs, rhs);
   return apply(Elementwise::Div, "aten.div.Tensor", floatType, {lhs, rhs});
 }
 
 Tensor operator-(const Tensor &x) {
+  if (x.isComplex())
+    return pairs::map(x, std::negate());
   return apply(Elementwise::Neg, "aten.neg", numberType, {x});
 }
 
@@ -201,16 +225,22 @@ Tensor clamp(const Tensor &x, const Tensor &low, const Tensor &high) {
 }
 
 Tensor abs(const Tensor &x) {
+  if (x.isComplex())
+    return pairs::abs(x);
   return apply(Elementwise::Abs, "aten.abs", numberType, {x});
 }
 
 //===-- Comparisons and logic ---------------------------------------------===//
 
 Tensor operator==(const Tensor &lhs, const Tensor &rhs) {
+  if (hasComplex(lhs, rhs))
+    return pairs::equal(lhs, rhs);
   return apply(Elementwise::Eq, "aten.eq.Tensor", resultType, {lhs, rhs});
 }
 
 Tensor operator!=(const Tensor &lhs, const Tensor &rhs) {
+  if (hasComplex(lhs, rhs))
+    return ~pairs::equal(lhs, rhs);
   return apply(Elementwise::Ne, "aten.ne.Tensor", resultType, {lhs, rhs});
 }
 
@@ -227,6 +257,8 @@ Tensor operator>(const Tensor &lhs, const Tensor &rhs) { return rhs < lhs; }
 Tensor operator>=(const Tensor &lhs, const Tensor &rhs) { return rhs <= lhs; }
 
 Tensor isNan(const Tensor &x) {
+  if (x.isComplex())
+    return isNan(real(x)) | isNan(imag(x));
   return record("aten.isnan", {x}, [&] {
     return x.isFloat() ? primitive::elementwise(Elementwise::Ne, {x, x})
                        : full(x.shape(), false, DType::Bool);
@@ -234,6 +266,8 @@ Tensor isNan(const Tensor &x) {
 }
 
 Tensor isInf(const Tensor &x) {
+  if (x.isComplex())
+    return isInf(real(x)) | isInf(imag(x));
   return x.isFloat() ? abs(x) == kInfinity
                      : full(x.shape(), false, DType::Bool);
 }
@@ -269,6 +303,11 @@ Tensor operator~(const Tensor &x) {
 Tensor select(const Tensor &condition, const Tensor &onTrue,
               const Tensor &onFalse) {
   DType dtype = resultType({onTrue, onFalse});
+  if (isComplex(dtype)) {
+    Tensor x = onTrue.to(dtype), y = onFalse.to(dtype);
+    return makeComplex(select(condition, real(x), real(y)),
+                       select(condition, imag(x), imag(y)));
+  }
   return broadcastAndApply(
       Elementwise::Select, "aten.where.self",
       {condition.to(DType::Bool), onTrue.to(dtype), onFalse.to(dtype)});
@@ -278,7 +317,7 @@ Tensor select(const Tensor &condition, const Tensor &onTrue,
 
 #define ROUNDING(name, Kind)                                                   \
   Tensor name(const Tensor &x) {                                               \
-    return x.isFloat()                                                         \
+    return x.isFloat() || x.isComplex()                                        \
                ? apply(Elementwise::Kind, "aten." #name, floatType, {x})       \
                : x;                                                            \
   }
@@ -290,6 +329,8 @@ ROUNDING(round, RoundEven)
 
 #define FUNCTION(name, Kind)                                                   \
   Tensor name(const Tensor &x) {                                               \
+    if (x.isComplex())                                                         \
+      return pairs::name(x);                                                   \
     return apply(Elementwise::Kind, "aten." #name, floatType, {x});            \
   }
 FUNCTION(sqrt, Sqrt)
@@ -308,11 +349,19 @@ FUNCTION(atan, Atan)
 FUNCTION(sinh, Sinh)
 FUNCTION(cosh, Cosh)
 FUNCTION(tanh, Tanh)
-FUNCTION(erf, Erf)
-FUNCTION(erfc, Erfc)
 #undef FUNCTION
 
+Tensor erf(const Tensor &x) {
+  return apply(Elementwise::Erf, "aten.erf", floatType, {x});
+}
+
+Tensor erfc(const Tensor &x) {
+  return apply(Elementwise::Erfc, "aten.erfc", floatType, {x});
+}
+
 Tensor pow(const Tensor &base, const Tensor &exponent) {
+  if (hasComplex(base, exponent))
+    return exp(exponent * log(base.to(resultType({base, exponent}))));
   return apply(Elementwise::Pow, "aten.pow.Tensor_Tensor", floatType,
                {base, exponent});
 }

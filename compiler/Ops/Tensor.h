@@ -5,6 +5,9 @@
 //
 // Every function here promotes and broadcasts its operands as PyTorch does. It
 // computes in the promoted dtype, so `widen` half precision first.
+//
+// A complex tensor is a pair of real ones. A function that has no meaning for
+// it, such as `<` or `floor`, fails as unsupported.
 #pragma once
 
 #include "compiler/Ops/DType.h"
@@ -42,6 +45,7 @@ public:
 
   bool isNumber() const;
   bool isFloat() const { return ops::isFloat(dtype()); }
+  bool isComplex() const { return ops::isComplex(dtype()); }
   bool isBool() const { return dtype() == DType::Bool; }
 
   Tensor to(DType dtype) const;
@@ -61,6 +65,13 @@ DType resultType(const Tensors &operands);
 
 /// `x` in the dtype that arithmetic on it runs in.
 inline Tensor widen(const Tensor &x) { return x.to(getComputeType(x.dtype())); }
+
+/// The parts are real, and at least one of them holds floats.
+Tensor makeComplex(const Tensor &re, const Tensor &im);
+/// These take real tensors too.
+Tensor real(const Tensor &x);
+Tensor imag(const Tensor &x);
+Tensor conj(const Tensor &x);
 
 /// On bools, `+` is or and `*` is and. Multiplying by a constant 1 is free.
 Tensor operator+(const Tensor &lhs, const Tensor &rhs);

@@ -1,4 +1,5 @@
 // Runs each operator's definition, in order, to build a new function body.
+#include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Ops/ArgumentSizes.h"
@@ -109,6 +110,7 @@ private:
   void lowerAten(torch::AtenOp op, const Definition &definition);
   bool becomesCall(Operation *op) const;
   void lowerToCall(Operation *op);
+  void flattenResult(const Operand &operand, SmallVectorImpl<Value> &values);
   void lowerReturn(Operation *op);
   void skip(Operation *op);
 
@@ -136,6 +138,8 @@ private:
   DenseSet<Value> viewed, written;
   /// For each extra result, the argument that it updates.
   SmallVector<int64_t> updates;
+  /// The positions of the results that are complex.
+  SmallVector<unsigned> complexResults;
   /// The innermost run-time branch or loop, if any.
   Region *scope = nullptr;
 };
@@ -312,16 +316,24 @@ static Tensor lowerLiteral(torch::LiteralOp op) {
   Type element = op.getType().getDtype();
   if (!element)
     element = value.getElementType();
-  Emitter::getDType(element);
-  auto type = RankedTensorType::get(value.getShapedType().getShape(), element);
+  ArrayRef<int64_t> sizes = value.getShapedType().getShape();
+  auto dense = dyn_cast<DenseElementsAttr>(value);
+  // A complex splat stores one pair, which is no splat of its parts.
+  bool isOnePair = dense && dense.isSplat() && isa<ComplexType>(element);
+  Type declared = torch::ValueTensorType::get(
+      isOnePair ? ArrayRef<int64_t>() : sizes, element);
+  auto type = cast<RankedTensorType>(getCoreType(declared));
   if (auto resource = dyn_cast<DenseResourceElementsAttr>(value))
     value = DenseResourceElementsAttr::get(type, resource.getRawHandle());
-  else if (auto dense = dyn_cast<DenseElementsAttr>(value))
+  else if (dense && isa<ComplexType>(element))
+    value = DenseElementsAttr::getFromRawBuffer(type, dense.getRawData());
+  else if (dense)
     value = dense.bitcast(element);
   else
     unsupported("data that is not dense");
-  Emitter &emitter = Emitter::get();
-  return emitter.wrapTensor(emitter.create<core::ConstantOp>(type, value));
+  Value constant = Emitter::get().create<core::ConstantOp>(type, value);
+  return broadcastTo(wrapValue(constant, declared).getTensor(),
+                     Shape(sizes.begin(), sizes.end()));
 }
 
 Operands FunctionLowering::lowerRegion(Block &block,
@@ -407,7 +419,7 @@ void FunctionLowering::skip(Operation *op) {
     try {
       auto standIn = emitter.createOnHost<UnrealizedConversionCastOp>(
           getCoreType(result.getType()), ValueRange());
-      bindings[result] = wrapValue(standIn.getResult(0));
+      bindings[result] = wrapValue(standIn.getResult(0), result.getType());
     } catch (const Rejection &) {
       bindings.erase(result);
     }
@@ -486,13 +498,14 @@ void FunctionLowering::lowerArguments() {
         function.getArgAttrOfType<StringAttr>(position, core::kNameAttr);
     names.push_back(name ? "'" + name.str() + "'" : std::to_string(position));
     bindings[argument] = wrapValue(
-        body->addArgument(getCoreType(argument.getType()), argument.getLoc()));
+        body->addArgument(getCoreType(argument.getType()), argument.getLoc()),
+        argument.getType());
   }
   bindArgumentSizes(function.front(), names, bindings);
 }
 
-static void flattenResult(const Operand &operand,
-                          SmallVectorImpl<Value> &values) {
+void FunctionLowering::flattenResult(const Operand &operand,
+                                     SmallVectorImpl<Value> &values) {
   if (operand.isList()) {
     for (const Operand &member : operand.getList())
       flattenResult(member, values);
@@ -500,6 +513,8 @@ static void flattenResult(const Operand &operand,
   }
   if (operand.isNone() || operand.isString())
     unsupported("a result that is neither a tensor nor a number");
+  if (operand.isTensor() && operand.getTensor().isComplex())
+    complexResults.push_back(values.size());
   values.push_back(getBoundaryValue(operand));
 }
 
@@ -524,6 +539,21 @@ static void eraseDeadOps(Block &block) {
       for (Region &region : op.getRegions())
         eraseDeadOps(region.front());
   }
+}
+
+/// The attributes of a complex argument or result, once it is a real tensor.
+/// The axis of its parts is innermost.
+static DictionaryAttr markComplex(DictionaryAttr attributes,
+                                  mlir::Builder &builder) {
+  NamedAttrList list(attributes);
+  list.set(core::kComplexAttr, builder.getUnitAttr());
+  if (auto order =
+          dyn_cast_if_present<DenseI64ArrayAttr>(list.get(core::kOrderAttr))) {
+    SmallVector<int64_t> axes(order.asArrayRef());
+    axes.push_back(order.size());
+    list.set(core::kOrderAttr, builder.getDenseI64ArrayAttr(axes));
+  }
+  return list.getDictionary(builder.getContext());
 }
 
 LogicalResult FunctionLowering::run() {
@@ -552,6 +582,11 @@ LogicalResult FunctionLowering::run() {
   for (int64_t argument : updates)
     attributes.push_back(builder.getDictionaryAttr(
         {{core::kUpdatesAttr, builder.getI64IntegerAttr(argument)}}));
+  for (unsigned i : complexResults)
+    attributes[i] = markComplex(attributes[i], builder);
+  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (isComplexTensor(type))
+      function.setArgAttrs(i, markComplex(function.getArgAttrDict(i), builder));
   function.setType(builder.getFunctionType(body->getArgumentTypes(), results));
   function.setAllResultAttrs(attributes);
   function->removeAttr(torch::kStrictShapesAttr);

@@ -47,10 +47,22 @@ Type getCoreType(Type type) {
   if (!tensor || !tensor.getRanked() || !tensor.getDtype())
     unsupported("values of type {0}", spell(type));
   Emitter::getDType(tensor.getDtype());
-  return RankedTensorType::get(tensor.getSizes(), tensor.getDtype());
+  auto pair = dyn_cast<ComplexType>(tensor.getDtype());
+  if (!pair)
+    return RankedTensorType::get(tensor.getSizes(), tensor.getDtype());
+  SmallVector<int64_t> sizes(tensor.getSizes());
+  sizes.push_back(2);
+  return RankedTensorType::get(sizes, pair.getElementType());
 }
 
-Operand wrapValue(Value value) {
+bool isComplexTensor(Type type) {
+  auto tensor = dyn_cast<torch::BaseTensorType>(type);
+  return tensor && isa_and_present<ComplexType>(tensor.getDtype());
+}
+
+Operand wrapValue(Value value, Type declared) {
+  if (isComplexTensor(declared))
+    return viewAsComplex(Emitter::get().wrapTensor(value));
   if (isa<RankedTensorType>(value.getType()))
     return Emitter::get().wrapTensor(value);
   return Emitter::get().wrapScalar(value);

@@ -10,11 +10,15 @@ namespace taper::ops {
 std::optional<Operand> readConstant(mlir::Value value);
 
 /// The builtin type for a tensor, an int, a float or a bool. Fails as
-/// unsupported for any other type, and for an unknown rank or dtype.
+/// unsupported for any other type, and for an unknown rank or dtype. A complex
+/// tensor is a real one with a last axis of 2.
 mlir::Type getCoreType(mlir::Type type);
 
-/// The operand for a value of such a builtin type.
-Operand wrapValue(mlir::Value value);
+/// The operand for a value of `getCoreType(declared)`.
+Operand wrapValue(mlir::Value value, mlir::Type declared);
+
+/// Whether this is the torch type of a complex tensor.
+bool isComplexTensor(mlir::Type type);
 
 /// Requires `operand` to have the torch type `declared`, and gives it the
 /// sizes that the type fixes.

@@ -39,6 +39,10 @@ static TypeCode getTypeCode(DType dtype) {
     return TypeCode::UInt;
   case DType::BFloat16:
     return TypeCode::BFloat;
+  case DType::Complex32:
+  case DType::Complex64:
+  case DType::Complex128:
+    return TypeCode::Complex;
   case DType::Float16:
   case DType::Float32:
   case DType::Float64:
@@ -169,6 +173,8 @@ bool Arguments::addNumber(size_t index, nb::handle object) {
 /// `z.conj().imag` is a view that negates what it reads, and DLPack cannot say
 /// so. Asking PyTorch is slow, so first rule out views whose elements adjoin.
 static bool isNegated(nb::handle object, const dlpack::Tensor &tensor) {
+  if (tensor.code == TypeCode::Complex)
+    return nb::cast<bool>(object.attr("is_neg")());
   if (tensor.code != TypeCode::Float && tensor.code != TypeCode::BFloat)
     return false;
   for (int axis = tensor.rank; axis-- > 0;)
@@ -212,14 +218,18 @@ bool Arguments::addTensor(size_t index, nb::handle object) {
        tensor.strides,
        static_cast<char *>(tensor.data) + tensor.byteOffset},
       tensor.bits / 8);
+  views.back().isConjugate = tensor.code == TypeCode::Complex &&
+                             nb::cast<bool>(object.attr("is_conj")());
   hasTensor = true;
   return true;
 }
 
 /// Reads a format of Python's `struct` module.
 static std::optional<TypeCode> parseFormat(std::string_view format) {
-  if (format.size() == 2 && std::strchr("@=<", format.front()))
+  if (format.size() > 1 && std::strchr("@=<", format.front()))
     format.remove_prefix(1);
+  if (format == "Zf" || format == "Zd")
+    return TypeCode::Complex;
   if (format.size() == 1)
     for (auto [letters, code] :
          {std::pair("efd", TypeCode::Float), std::pair("bhilq", TypeCode::Int),
@@ -304,6 +314,8 @@ static nb::object wrapTensor(DType dtype, runtime::Result result,
 
 static nb::object wrapArray(DType dtype, runtime::Result result,
                             const std::vector<int64_t> &strides) {
+  if (dtype == DType::Complex32)
+    raiseError({"a result holds complex32, which NumPy does not have"});
   bool isBFloat = dtype == DType::BFloat16;
   nb::dlpack::dtype type = {
       uint8_t(isBFloat ? TypeCode::UInt : getTypeCode(dtype)),

@@ -13,6 +13,7 @@ enum class TypeCode : uint8_t {
   UInt = 1,
   Float = 2,
   BFloat = 4,
+  Complex = 5,
   Bool = 6,
 };
 

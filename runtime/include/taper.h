@@ -24,6 +24,10 @@ typedef enum TaperDType {
   TAPER_BFLOAT16,
   TAPER_FLOAT32,
   TAPER_FLOAT64,
+  /* A real and an imaginary part, each of half the bits. */
+  TAPER_COMPLEX32,
+  TAPER_COMPLEX64,
+  TAPER_COMPLEX128,
 } TaperDType;
 
 /* An input or output of a program. A scalar is a tensor of rank 0. */
