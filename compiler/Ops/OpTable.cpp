@@ -1,6 +1,5 @@
 #include "compiler/Ops/OpTable.h"
 
-#include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Recipe.h"
 #include "compiler/Ops/Variants.h"
 
@@ -14,6 +13,10 @@ using torch::Argument;
 using torch::Kind;
 using torch::Schema;
 using torch::SchemaType;
+
+// Declared here, so that a new family rebuilds none of the others.
+#define FAMILY(Name) void add##Name(OpTable &ops);
+#include "compiler/Ops/Aten/Families.def"
 
 /// A fault in Taper's source, which any use of the table reveals.
 [[noreturn]] static void rejectDefinition(std::string_view name,

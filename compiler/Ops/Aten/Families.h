@@ -5,9 +5,6 @@
 
 namespace taper::ops {
 
-#define FAMILY(Name) void add##Name(OpTable &ops);
-#include "compiler/Ops/Aten/Families.def"
-
 using std::optional;
 using std::tuple;
 
