@@ -119,6 +119,8 @@ def _specialise(text: str, shapes: Sequence[tuple[int, ...]]) -> Any:
 
 
 def _to_numpy(value: object) -> np.ndarray:
+    if isinstance(value, torch.Tensor) and value.is_complex():
+        value = torch.view_as_real(value.resolve_conj())
     if not isinstance(value, torch.Tensor):
         return np.asarray(value)
     if value.dtype == torch.bfloat16:
@@ -133,12 +135,22 @@ def _to_torch(value: object) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
+def _find_complex_results(text: str) -> list[int]:
+    if "taper.complex" not in text:
+        return []
+    module = parse(text)
+    attributes = module.body.operations[0].attributes
+    results = attributes["res_attrs"] if "res_attrs" in attributes else []  # noqa: SIM401
+    return [index for index, each in enumerate(results) if "taper.complex" in each]
+
+
 def load(module: taper.Module | str) -> Callable[..., list[torch.Tensor]]:
     """A function from flat arguments to flat results. It compiles once for each set of shapes."""
     import jax
     from jaxlib import _jax
 
     backend, text = _backend(), str(module)
+    complex_results = _find_complex_results(text)
 
     @functools.cache
     def compile_for(shapes: tuple[tuple[int, ...], ...]) -> Any:
@@ -150,7 +162,10 @@ def load(module: taper.Module | str) -> Callable[..., list[torch.Tensor]]:
     def call(*inputs: object) -> list[torch.Tensor]:
         arrays = list(map(_to_numpy, inputs))
         executable = compile_for(tuple(each.shape for each in arrays))
-        return list(map(_to_torch, executable.execute(list(map(jax.device_put, arrays)))))
+        results = list(map(_to_torch, executable.execute(list(map(jax.device_put, arrays)))))
+        for index in complex_results:
+            results[index] = torch.view_as_complex(results[index])
+        return results
 
     return call
 

@@ -9,6 +9,7 @@ taper_library(TaperOps EXCEPTIONS
     Calls.cpp
     Control.cpp
     Decompose.cpp
+    Dft.cpp
     Draws.cpp
     DType.cpp
     Emitter.cpp

@@ -42,14 +42,14 @@ Tensor pairs::abs(const Tensor &z) {
 
 Tensor pairs::sqrt(const Tensor &z) {
   Tensor a = real(z), b = imag(z);
-  Tensor major = ops::sqrt(0.5 * ops::abs(a) + abs(0.5 * z));
+  Tensor major = ops::sqrt(0.5 * ops::abs(a) + pairs::abs(0.5 * z));
   Tensor minor = select(major == 0, 0, 0.5 * ops::abs(b) / major);
   Tensor root = makeComplex(select(a < 0, minor, major),
                             copySign(select(a < 0, major, minor), b));
   return select(isInf(b), makeComplex(kInfinity, b), root);
 }
 
-Tensor pairs::rsqrt(const Tensor &z) { return 1 / sqrt(z); }
+Tensor pairs::rsqrt(const Tensor &z) { return 1 / pairs::sqrt(z); }
 
 // A part may be in range although the magnitude is not, so large magnitudes are
 // applied in two halves.
@@ -81,13 +81,15 @@ Tensor pairs::log(const Tensor &z) {
 }
 
 Tensor pairs::log1p(const Tensor &z) {
-  Tensor a = real(z), b = imag(z), plain = log(1 + z);
+  Tensor a = real(z), b = imag(z), plain = pairs::log(1 + z);
   return makeComplex(select(Sides(z).large < 0.5,
                             0.5 * ops::log1p(a * (2 + a) + b * b), real(plain)),
                      imag(plain));
 }
 
-Tensor pairs::log2(const Tensor &z) { return log(z) * std::numbers::log2e; }
+Tensor pairs::log2(const Tensor &z) {
+  return pairs::log(z) * std::numbers::log2e;
+}
 
 //===-- Hyperbolic and circular functions ---------------------------------===//
 
@@ -115,11 +117,11 @@ Tensor pairs::tanh(const Tensor &z) {
                      select(b == 0, b, imag(result)));
 }
 
-Tensor pairs::sin(const Tensor &z) { return overI(sinh(timesI(z))); }
+Tensor pairs::sin(const Tensor &z) { return overI(pairs::sinh(timesI(z))); }
 
-Tensor pairs::cos(const Tensor &z) { return cosh(timesI(z)); }
+Tensor pairs::cos(const Tensor &z) { return pairs::cosh(timesI(z)); }
 
-Tensor pairs::tan(const Tensor &z) { return overI(tanh(timesI(z))); }
+Tensor pairs::tan(const Tensor &z) { return overI(pairs::tanh(timesI(z))); }
 
 //===-- Their inverses ----------------------------------------------------===//
 
@@ -138,25 +140,25 @@ static Tensor getGrowingPart(const Tensor &z, const Tensor &sinhOfPart) {
 }
 
 Tensor pairs::asin(const Tensor &z) {
-  Tensor w = bound(z), below = sqrt(1 - w), above = sqrt(1 + w);
+  Tensor w = bound(z), below = pairs::sqrt(1 - w), above = pairs::sqrt(1 + w);
   return makeComplex(atan2(real(w), real(below * above)),
                      getGrowingPart(z, imag(conj(below) * above)));
 }
 
 Tensor pairs::acos(const Tensor &z) {
-  Tensor w = bound(z), below = sqrt(1 - w), above = sqrt(1 + w);
+  Tensor w = bound(z), below = pairs::sqrt(1 - w), above = pairs::sqrt(1 + w);
   return makeComplex(2 * atan2(real(below), real(above)),
                      getGrowingPart(z, imag(conj(above) * below)));
 }
 
 Tensor pairs::acosh(const Tensor &z) {
-  Tensor angle = acos(z);
+  Tensor angle = pairs::acos(z);
   return makeComplex(ops::abs(imag(angle)), copySign(real(angle), imag(z)));
 }
 
 Tensor pairs::atanh(const Tensor &z) {
   Tensor w = bound(z), a = ops::abs(real(w)), b = imag(w);
-  Tensor distance = abs(makeComplex(1 - a, b));
+  Tensor distance = pairs::abs(makeComplex(1 - a, b));
   Tensor re =
       select(distance < 0.5,
              0.5 * (logOfAbs(makeComplex(1 + a, b)) - ops::log(distance)),
@@ -165,7 +167,7 @@ Tensor pairs::atanh(const Tensor &z) {
                      0.5 * atan2(2 * b, (1 - a) * (1 + a) - b * b));
 }
 
-Tensor pairs::asinh(const Tensor &z) { return overI(asin(timesI(z))); }
+Tensor pairs::asinh(const Tensor &z) { return overI(pairs::asin(timesI(z))); }
 
 Tensor pairs::atan(const Tensor &z) { return overI(atanh(timesI(z))); }
 

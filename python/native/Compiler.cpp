@@ -2,6 +2,7 @@
 #include "python/native/Module.h"
 #include "python/native/ProgramCapsule.h"
 
+#include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
@@ -12,6 +13,7 @@
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/SourceMgr.h"
@@ -191,7 +193,14 @@ std::vector<Array> interpretModule(const Module &module,
     return success();
   });
   std::vector<Array> results;
-  for (const core::HostTensor &tensor : tensors) {
+  auto function = *core.op->getOps<FunctionOpInterface>().begin();
+  for (auto [index, tensor] : llvm::enumerate(tensors)) {
+    if (function.getResultAttr(index, core::kComplexAttr) &&
+        isa<FloatType>(tensor.element) && !tensor.shape.empty() &&
+        tensor.shape.back() == 2) {
+      tensor.element = ComplexType::get(tensor.element);
+      tensor.shape.pop_back();
+    }
     std::string element;
     llvm::raw_string_ostream(element) << tensor.element;
     results.emplace_back(element, tensor.shape,

@@ -24,6 +24,7 @@ _ELEMENT_TYPES = {
     **{np.dtype(f"int{bits}"): f"si{bits}" for bits in (8, 16, 32, 64)},
     **{np.dtype(f"uint{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
     **{np.dtype(f"float{bits}"): f"f{bits}" for bits in (16, 32, 64)},
+    **{np.dtype(f"complex{2 * bits}"): f"complex<f{bits}>" for bits in (32, 64)},
 }
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 
@@ -97,6 +98,8 @@ class Module:
             raise Error(f"only torch and core modules can be interpreted, not a {self.stage} one")
         encoded = []
         for index, array in enumerate(map(np.asarray, arguments)):
+            if array.dtype.kind == "c":
+                array = np.stack([array.real, array.imag], -1)
             if array.dtype not in _ELEMENT_TYPES:
                 raise Error(f"argument {index} holds {array.dtype}, which is no dtype of Taper's")
             encoded.append((_ELEMENT_TYPES[array.dtype], array.shape, array.tobytes()))

@@ -37,6 +37,8 @@ PATHS = ("interpreter", "decomposed", "cpu", "linalg", "stablehlo")
 TOLERANCES = {
     torch.float64: (1e-9, 1e-10),
     torch.float32: (1e-4, 1e-5),
+    torch.complex128: (1e-9, 1e-10),
+    torch.complex64: (1e-4, 1e-5),
     torch.float16: (1e-3, 1e-5),
     torch.bfloat16: (8e-3, 1e-5),
 }
@@ -70,6 +72,10 @@ class Input:
 
 def floats(*shape: int | Symbol, dtype: torch.dtype = torch.float32) -> Input:
     return Input(shape, lambda sizes: torch.randn(sizes).to(dtype))
+
+
+def complexes(*shape: int | Symbol, dtype: torch.dtype = torch.complex64) -> Input:
+    return Input(shape, lambda sizes: torch.randn(sizes, dtype=dtype))
 
 
 def positive(*shape: int | Symbol, dtype: torch.dtype = torch.float32) -> Input:

@@ -164,7 +164,8 @@ void addArithmetic(OpTable &ops) {
   ops.elementwise("aten.neg", Exact, [](T x) { return -x; });
   ops.elementwise("aten.positive", Exact, [](T x) { return x; });
   ops.elementwise("aten.abs", Exact, abs);
-  ops.elementwise("aten.sign", Exact, sign);
+  for (auto name : {"aten.sign", "aten.sgn"})
+    ops.elementwise(name, Exact, sign);
   ops.elementwise("aten.copysign", IntToFloat, copySign);
 
   ops.elementwise(
@@ -202,7 +203,6 @@ void addArithmetic(OpTable &ops) {
   ops.alias("aten.true_divide", "aten.div");
   ops.alias("aten.negative", "aten.neg");
   ops.alias("aten.absolute", "aten.abs");
-  ops.alias("aten.sgn", "aten.sign");
   ops.alias("aten.fix", "aten.trunc");
   ops.alias("aten.__and__", "aten.bitwise_and");
   ops.alias("aten.__or__", "aten.bitwise_or");

@@ -10,7 +10,7 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 
-from taper.importer.types import storage_of
+from taper.importer.types import lazy_bits, storage_of
 
 aten = torch.ops.aten
 
@@ -61,12 +61,16 @@ def writes_to(node: Node, tensor: Node) -> bool:
 
 
 def base_of(node: Node) -> Node:
-    """The earliest node that `node` is a view of, with the same dtype."""
+    """The earliest node that `node` is a view of, and that reads memory as it does."""
     base, traced = node, node.meta["val"]
     while sources := list(_aliased_inputs(node)):
         node = sources[0]
         value = node.meta["val"]
-        if storage_of(value) == storage_of(traced) and value.dtype == traced.dtype:
+        if (
+            storage_of(value) == storage_of(traced)
+            and value.dtype == traced.dtype
+            and lazy_bits(value) == lazy_bits(traced)
+        ):
             base = node
     return base
 

@@ -13,7 +13,7 @@ import torch
 
 from taper import _compiler
 from taper.errors import UnsupportedError
-from taper.importer.types import BOOL, CODES, FLOAT, INT, storage_of, type_of
+from taper.importer.types import BOOL, CODES, FLOAT, INT, lazy_bits, storage_of, type_of
 
 _ARITHMETIC: dict[object, str] = {
     operator.add: "aten.add",
@@ -88,6 +88,8 @@ class Emitter:
             return Value(self.builder.device(str(value)), "!torch.Device")
         if isinstance(value, str):
             return Value(self.builder.constant(value), "!torch.str")
+        if isinstance(value, complex):
+            return self.call("aten.Complex.float_float", [value.real, value.imag], "!torch.number")
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             raise UnsupportedError(f"unsupported integer {value}, which does not fit in int64")
         if value is None or isinstance(value, int | float):
@@ -99,7 +101,13 @@ class Emitter:
     def weight(self, name: str, tensor: torch.Tensor) -> Value:
         """A constant tensor. Tied weights get one value."""
         type = type_of(tensor)
-        key = (storage_of(tensor), tensor.storage_offset(), tensor.stride(), type)
+        key = (
+            storage_of(tensor),
+            tensor.storage_offset(),
+            tensor.stride(),
+            type,
+            lazy_bits(tensor),
+        )
         if key not in self._weights:
             # A back end is called with tracing modes on, which would make these tensors fake.
             with torch.utils._python_dispatch._disable_current_modes():

@@ -72,4 +72,4 @@ def choose_overload(node: Node) -> OpOverload[..., Any]:
 
 def _is_number(argument: object) -> bool:
     traced = argument.meta.get("val") if isinstance(argument, Node) else argument
-    return isinstance(traced, (int, float, *SYMBOLIC))
+    return isinstance(traced, (int, float, complex, *SYMBOLIC))

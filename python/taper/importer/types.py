@@ -88,6 +88,11 @@ def storage_of(value: object) -> int | None:
     return None
 
 
+def lazy_bits(tensor: torch.Tensor) -> tuple[bool, bool]:
+    """Whether a view conjugates, and whether it negates, what its memory holds."""
+    return tensor.is_conj(), tensor.is_neg()
+
+
 def dense_order(tensor: torch.Tensor) -> list[int] | None:
     """The axes from outermost to innermost, unless the elements have gaps or overlap."""
     sizes, strides = _expressions(tensor.shape), _expressions(tensor.stride())
