@@ -65,7 +65,9 @@ def report(graph: GraphModule, refusals: Mapping[str, str]) -> None:
         places = {(name, origin_of(node)) for node in nodes}
         if not places <= _reported:
             reason = refusals[nodes[0].name].removeprefix("unsupported operators:\n").strip()
-            warnings.warn(f"Taper runs {name} in PyTorch: {reason}", RuntimeWarning, 1)
+            file, line, _ = origin_of(nodes[0])
+            message = f"Taper runs {name} in PyTorch, as it is unsupported here: {reason}"
+            warnings.warn_explicit(message, RuntimeWarning, file or "<graph>", line, __name__)
             _reported.update(places)
 
 
