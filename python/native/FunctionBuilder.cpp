@@ -42,6 +42,12 @@ public:
     builder.setInsertionPointToEnd(function.addEntryBlock());
   }
 
+  /// After an error, regions without an op may use each other's values.
+  ~FunctionBuilder() {
+    for (auto &region : llvm::concat<std::unique_ptr<Region>>(open, ended))
+      region->dropAllReferences();
+  }
+
   void setLocation(const std::string &file, unsigned line,
                    const std::string &modulePath) {
     loc = builder.getUnknownLoc();
@@ -129,10 +135,34 @@ public:
         AffineMap::get(0, symbols.size(), expressions, getContext()));
   }
 
-  /// An op that the dialect does not have becomes a `torch.operator`.
+  /// Ops go to a new region until `endRegion`, but constants never do.
+  std::vector<Id> beginRegion(const std::vector<std::string> &argumentTypes) {
+    Block &block =
+        open.emplace_back(std::make_unique<Region>())->emplaceBlock();
+    builder.setInsertionPointToEnd(&block);
+    std::vector<Id> ids;
+    for (const std::string &type : argumentTypes)
+      ids.push_back(record(block.addArgument(getType(type), loc)));
+    return ids;
+  }
+
+  void endRegion() {
+    if (open.empty())
+      raise({"no region has begun"});
+    ended.push_back(std::move(open.back()));
+    open.pop_back();
+    builder.setInsertionPointToEnd(open.empty() ? &function.front()
+                                                : &open.back()->front());
+  }
+
+  /// An op that the dialect does not have becomes a `torch.operator`. It takes
+  /// the last `regions` that have ended.
   std::vector<Id> addOperation(const std::string &name,
                                const std::vector<Id> &operands,
-                               const std::vector<std::string> &resultTypes) {
+                               const std::vector<std::string> &resultTypes,
+                               size_t regions) {
+    if (regions > ended.size())
+      raise({"too few regions have ended"});
     bool known = getContext()->isOperationRegistered(name);
     OperationState state(loc, known ? StringRef(name)
                                     : torch::OperatorOp::getOperationName());
@@ -141,6 +171,8 @@ public:
     state.addOperands(lookUp(operands));
     for (const std::string &type : resultTypes)
       state.addTypes(getType(type));
+    state.addRegions(MutableArrayRef(ended).take_back(regions));
+    ended.resize(ended.size() - regions);
     std::vector<Id> ids;
     for (Value result : builder.create(state)->getResults())
       ids.push_back(record(result));
@@ -181,7 +213,8 @@ private:
 
   template <typename Op, typename... Args>
   Id create(Args... args) {
-    return record(Op::create(builder, loc, args...));
+    auto outermost = OpBuilder::atBlockEnd(&function.front());
+    return record(Op::create(outermost, loc, args...));
   }
 
   Id record(Value value) {
@@ -198,6 +231,7 @@ private:
   Location loc;
   OwningOpRef<ModuleOp> module;
   func::FuncOp function;
+  std::vector<std::unique_ptr<Region>> open, ended;
   std::vector<Value> values, results;
   std::vector<DictionaryAttr> argumentAttrs, resultAttrs;
   llvm::StringMap<Type> types;
@@ -218,6 +252,8 @@ void bindFunctionBuilder(nb::module_ &scope) {
       .def("literal", &FunctionBuilder::addLiteral)
       .def("symbol", &FunctionBuilder::addSymbol)
       .def("bind_shape", &FunctionBuilder::bindShape)
+      .def("begin_region", &FunctionBuilder::beginRegion)
+      .def("end_region", &FunctionBuilder::endRegion)
       .def("operation", &FunctionBuilder::addOperation)
       .def("finish", &FunctionBuilder::finish);
 }

@@ -89,7 +89,7 @@ def test_an_incomplete_decomposition_is_not_used():
         ]
     for node in nodes:
         node.meta["val"] = x.meta["val"]
-    assert decompositions.find_missing(graph) == nodes[:1]
+    assert [decompositions.expand(node) is None for node in nodes] == [True, False]
 
 
 def lgamma(x):

@@ -19,6 +19,33 @@ static Size floorDivide(Size a, Size b) {
   return floorDiv(a * sign, b * sign);
 }
 
+/// Scalars have only the arithmetic that sizes need. Tensors do the rest.
+static Tensor asDouble(const Scalar &x) { return full({}, x, DType::Float64); }
+
+/// Python raises where C gives NaN or an infinity.
+static Scalar requireDefined(const Tensor &result, const Scalar &isFinite) {
+  Scalar value = item(result);
+  require(!isFinite || value - value == 0, "math domain or range error");
+  return value;
+}
+
+template <Tensor (*Function)(const Tensor &)>
+static Scalar applyMath(Scalar x) {
+  return requireDefined(Function(asDouble(x)), x - x == 0);
+}
+
+template <Tensor (*Function)(const Tensor &, const Tensor &)>
+static Size applyBitwise(Size a, Size b) {
+  return item(Function(full({}, a, DType::Int64), b)).toInt();
+}
+
+static Size powerOfTwo(const Size &count) {
+  require(count >= 0 && count < 63, "cannot shift by {0} bits", count);
+  if (count.isConstant())
+    return int64_t{1} << count.constantTerm();
+  return itemSize(full({}, 1, DType::Int64) << count, Size(1), std::nullopt);
+}
+
 /// Python's `divmod`, which floors the exact quotient, not the rounded one.
 static std::pair<Scalar, Scalar> divmod(const Scalar &a, const Scalar &b) {
   if (!a.isFloat() && !b.isFloat()) {
@@ -26,6 +53,9 @@ static std::pair<Scalar, Scalar> divmod(const Scalar &a, const Scalar &b) {
     return {whole, a - whole * b};
   }
   requireDivisor(b);
+  if (!a.isConstant() || !b.isConstant())
+    return {item(call("aten.floor_divide", asDouble(a), asDouble(b))),
+            item(call("aten.remainder.Tensor", asDouble(a), asDouble(b)))};
   auto x = a.specialize<double>(), y = b.specialize<double>();
   double rest = std::fmod(x, y);
   if (rest != 0 && (rest < 0) != (y < 0))
@@ -33,8 +63,20 @@ static std::pair<Scalar, Scalar> divmod(const Scalar &a, const Scalar &b) {
   return {std::round((x - rest) / y), rest};
 }
 
+static Scalar anyPower(const Scalar &base, const Scalar &exponent) {
+  if (base.isFloat() || exponent.isFloat())
+    return requireDefined(pow(asDouble(base), asDouble(exponent)),
+                          base - base == 0 && exponent - exponent == 0);
+  require(exponent >= 0,
+          "an integer's exponent must not be negative, but is {0}", exponent);
+  return item(call("aten.pow.Tensor_Tensor", full({}, base, DType::Int64),
+                   full({}, exponent, DType::Int64)));
+}
+
 static Scalar power(Scalar base, Scalar exponent) {
   constexpr int maxExponent = 63;
+  if (!exponent.isConstant())
+    return anyPower(base, exponent);
   auto count = exponent.specialize<double>();
   bool isWhole = !base.isFloat() && !exponent.isFloat() && count >= 0;
   if (base.isConstant() && !isWhole)
@@ -44,7 +86,7 @@ static Scalar power(Scalar base, Scalar exponent) {
   if (count == 0.5)
     return base.sqrt();
   if (count != std::trunc(count) || count > maxExponent)
-    unsupported("the exponent {0}", exponent);
+    return anyPower(base, exponent);
   Scalar result = isWhole ? Scalar(1) : Scalar(1.0);
   for (int i = 0; i < count; ++i)
     result = result * base;
@@ -78,6 +120,28 @@ static void addOperators(OpTable &ops) {
   ops.arithmetic("aten.sqrt", [](S a) { return a.sqrt(); });
   ops.arithmetic("aten.floor", [](S a) -> S { return a.floor(); });
   ops.arithmetic("aten.ceil", [](S a) -> S { return a.ceil(); });
+  ops.arithmetic("aten.round", [](S a) -> S {
+    if (!a.isFloat())
+      return a;
+    return a.isConstant() ? std::nearbyint(a.specialize<double>())
+                          : item(round(asDouble(a)));
+  });
+  ops.arithmetic("aten.sin", applyMath<sin>);
+  ops.arithmetic("aten.cos", applyMath<cos>);
+  ops.arithmetic("aten.tan", applyMath<tan>);
+  ops.arithmetic("aten.asin", applyMath<asin>);
+  ops.arithmetic("aten.acos", applyMath<acos>);
+  ops.arithmetic("aten.atan", applyMath<atan>);
+  ops.arithmetic("aten.sinh", applyMath<sinh>);
+  ops.arithmetic("aten.cosh", applyMath<cosh>);
+  ops.arithmetic("aten.tanh", applyMath<tanh>);
+  ops.arithmetic("aten.exp", applyMath<exp>);
+  ops.arithmetic("aten.log", applyMath<log>);
+  ops.define("aten.log.float_int", [](S a, Size base) {
+    // Python's `log2` arrives as this, and is exact for powers of two.
+    return base.equals(2) ? applyMath<log2>(a)
+                          : applyMath<log>(a) / applyMath<log>(base);
+  });
   ops.arithmetic("prim.abs", [](S a) { return larger(a, -a); });
   ops.arithmetic("prim.max", larger);
   ops.arithmetic("prim.min", smaller);
@@ -90,6 +154,14 @@ static void addOperators(OpTable &ops) {
   ops.arithmetic("aten.ge", [](S a, S b) { return a >= b; });
   ops.define("aten.__and__.bool", [](S a, S b) { return a && b; });
   ops.define("aten.__or__.bool", [](S a, S b) { return a || b; });
+  ops.define("aten.__xor__.bool", [](S a, S b) { return a != b; });
+  ops.define("aten.__and__.int", applyBitwise<operator&>);
+  ops.define("aten.__or__.int", applyBitwise<operator| >);
+  ops.define("aten.__xor__.int", applyBitwise<operator^ >);
+  ops.define("aten.__lshift__.int",
+             [](Size a, Size b) { return a * powerOfTwo(b); });
+  ops.define("aten.__rshift__.int",
+             [](Size a, Size b) { return floorDiv(a, powerOfTwo(b)); });
   ops.define("aten.__not__", [](S a) { return !a; });
 
   ops.arithmetic("aten.Int", [](S a) -> S { return a.toInt(); });
@@ -180,6 +252,12 @@ void addNumbers(OpTable &ops) {
   ops.define("aten._assert_tensor_metadata", assertMetadata);
   ops.define("aten._assert_scalar", [](Scalar holds, std::string message) {
     require(holds, "{0}", message);
+  });
+  ops.define("aten._assert_async", [](Tensor holds) {
+    require(isNonZero(holds), "expected a tensor that is not zero");
+  });
+  ops.define("aten._assert_async.msg", [](Tensor holds, std::string message) {
+    require(isNonZero(holds), "{0}", message);
   });
   ops.define("aten.sym_constrain_range", constrainRange);
   ops.define("aten.sym_constrain_range_for_size",

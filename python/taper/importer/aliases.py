@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 
 from taper.importer.types import lazy_bits, storage_of
 
@@ -18,6 +18,13 @@ aten = torch.ops.aten
 NO_OPS = (aten.detach_.default, aten.requires_grad_.default)
 #: Operators that index their operand's memory. Their last argument is the offset.
 STRIDED = (aten.as_strided, aten.as_strided_, aten.as_strided_copy, aten.as_strided_scatter)
+
+#: These run a subgraph in a mode of PyTorch's.
+REGIONS = (
+    torch.ops.higher_order.wrap_with_set_grad_enabled,
+    torch.ops.higher_order.wrap_with_autocast,
+)
+_MODES = (*REGIONS, torch._C._set_grad_enabled, torch.amp.autocast_mode._enter_autocast)
 
 #: These may return an operand or a view of one, though their schemas do not say so. A trace
 #: shows it by its storages, but a saved one has lost those.
@@ -58,6 +65,23 @@ def writes_to(node: Node, tensor: Node) -> bool:
     if node.all_input_nodes[0] is not tensor:
         return False
     return op not in NO_OPS or any(writes_to(user, node) for user in node.users)
+
+
+def subgraph_of(node: Node) -> Graph | None:
+    """The graph that `node` names, for a higher-order operator to call."""
+    if node.op != "get_attr":
+        return None
+    value = operator.attrgetter(str(node.target))(node.graph.owning_module)
+    return value.graph if isinstance(value, GraphModule) else None
+
+
+def subgraphs_of(graph: Graph) -> list[Graph]:
+    return [each for each in map(subgraph_of, graph.find_nodes(op="get_attr")) if each]
+
+
+def writes_to_an_input(graph: Graph) -> bool:
+    inputs = graph.find_nodes(op="placeholder")
+    return any(writes_to(user, node) for node in inputs for user in node.users)
 
 
 def base_of(node: Node) -> Node:
@@ -109,6 +133,9 @@ class Sharing:
 
 def needs_functionalisation(graph: Graph) -> bool:
     """Whether giving each written tensor a new name would change what the graph means."""
+    for inner in subgraphs_of(graph):
+        if any(node.target in _MODES for node in inner.nodes) or needs_functionalisation(inner):
+            return True
     calls = [node for node in graph.nodes if isinstance(node.target, OpOverload)]
     if any(map(_updates_statistics, calls)):
         return True

@@ -83,11 +83,6 @@ def is_undefined(node: Node) -> bool:
     return name_of(choose_overload(node)) not in _defined()
 
 
-def find_missing(graph: Graph) -> list[Node]:
-    """The nodes whose operators have neither a definition nor a decomposition into such."""
-    return [node for node in graph.nodes if is_undefined(node) and expand(node) is None]
-
-
 def expand(
     node: Node, keep: Collection[str] = (), outer: frozenset[object] = frozenset()
 ) -> Expansion | None:
@@ -264,9 +259,8 @@ def _trace(call: _Call, function: Callable[..., Any]) -> Expansion:
         if aliases.needs_functionalisation(module.graph):
             module = make_fx(torch.func.functionalize(module))(*operands)
     graph = module.graph
-    for node in graph.find_nodes(op="placeholder"):
-        if any(aliases.writes_to(user, node) for user in node.users):
-            raise NotImplementedError
+    if aliases.writes_to_an_input(graph):
+        raise NotImplementedError
     graph.eliminate_dead_code(lambda node: node.is_impure() or _only_checks(node))
     checks = [each.expr for group in env.deferred_runtime_asserts.values() for each in group]
     guards = [each.expr for each in env.guards]

@@ -13,7 +13,7 @@ import torch
 
 from taper import _compiler
 from taper.errors import UnsupportedError
-from taper.importer.types import BOOL, CODES, FLOAT, INT, lazy_bits, storage_of, type_of
+from taper.importer.types import BOOL, CODES, FLOAT, INT, lazy_bits, storage_of, tensor_type, type_of
 
 _ARITHMETIC: dict[object, str] = {
     operator.add: "aten.add",
@@ -39,10 +39,21 @@ _FIXED: dict[object, tuple[str, str, str]] = {
     torch.sym_sqrt: ("aten.sqrt.float", FLOAT, FLOAT),
     math.floor: ("aten.floor.float", FLOAT, INT),
     math.ceil: ("aten.ceil.float", FLOAT, INT),
+    **{
+        function: (f"aten.{name}.float", FLOAT, FLOAT)
+        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh")
+        for function in (getattr(math, name), getattr(torch, f"_sym_{name}"))
+    },
+    operator.lshift: ("aten.__lshift__.int", INT, INT),
+    operator.rshift: ("aten.__rshift__.int", INT, INT),
     operator.not_: ("aten.__not__", BOOL, BOOL),
     torch.sym_not: ("aten.__not__", BOOL, BOOL),
 }
-_BITWISE: dict[object, str] = {operator.and_: "aten.__and__", operator.or_: "aten.__or__"}
+_BITWISE: dict[object, str] = {
+    operator.and_: "aten.__and__",
+    operator.or_: "aten.__or__",
+    operator.xor: "aten.__xor__",
+}
 _CONVERSIONS: dict[object, str] = {torch.sym_float: FLOAT, torch.sym_int: INT, math.trunc: INT}
 
 
@@ -64,15 +75,58 @@ class Emitter:
         # Holding a tensor keeps its storage's identity from being reused.
         self._weights: dict[object, tuple[torch.Tensor, Value]] = {}
 
-    def operation(self, name: str, operands: Sequence[object], types: Sequence[str]) -> list[Value]:
+    def operation(
+        self, name: str, operands: Sequence[object], types: Sequence[str], regions: int = 0
+    ) -> list[Value]:
         ids = [self.value(operand).id for operand in operands]
-        return list(map(Value, self.builder.operation(f"torch.{name}", ids, types), types))
+        return list(map(Value, self.builder.operation(f"torch.{name}", ids, types, regions), types))
 
     def call(self, name: str, operands: Sequence[object], result_type: str) -> Value:
         return self.operation(name, operands, [result_type])[0]
 
     def sequence(self, elements: Sequence[object], element_type: str) -> Value:
         return self.call("prim.ListConstruct", elements, f"!torch.list<{element_type}>")
+
+    def scalar_tensor(self, number: object, dtype: torch.dtype) -> Value:
+        operands = [number, dtype, None, None, None]
+        return self.call("aten.scalar_tensor", operands, tensor_type([], dtype))
+
+    def branch(
+        self,
+        condition: object,
+        on_true: Callable[[], Sequence[object]],
+        on_false: Callable[[], Sequence[object]],
+        types: Sequence[str],
+    ) -> list[Value]:
+        for body in (on_true, on_false):
+            self.builder.begin_region([])
+            self.operation("prim.If.yield", self._as_types(body(), types), [])
+            self.builder.end_region()
+        return self.operation("prim.If", [condition], types, regions=2)
+
+    def loop(
+        self,
+        most_rounds: object,
+        starts: object,
+        initial: Sequence[object],
+        types: Sequence[str],
+        body: Callable[[Value, list[Value]], tuple[object, Sequence[object]]],
+    ) -> list[Value]:
+        """`body` takes the round's number and the carried values. It returns whether to go on,
+        and the next values."""
+        operands = [most_rounds, starts, *self._as_types(initial, types)]
+        index, *carried = map(Value, self.builder.begin_region([INT, *types]), [INT, *types])
+        goes_on, results = body(index, carried)
+        self.operation("prim.Loop.condition", [goes_on, *self._as_types(results, types)], [])
+        self.builder.end_region()
+        return self.operation("prim.Loop", operands, types, regions=1)
+
+    def _as_types(self, operands: Sequence[object], types: Sequence[str]) -> list[Value]:
+        """A size may be static on one path only."""
+        return [
+            each if each.type == type else self.call("tensor_static_info_cast", [each], type)
+            for each, type in zip(map(self.value, operands), types, strict=True)
+        ]
 
     def value(self, operand: object) -> Value:
         if isinstance(operand, Value):
@@ -139,6 +193,17 @@ class Emitter:
         if not types <= {INT, FLOAT, BOOL}:
             return None
         common = FLOAT if FLOAT in types else INT
+        if function is operator.pos:
+            return self.convert(scalars[0], common)
+        if function is torch.sym_ite:
+            condition, a, b = scalars
+            return self.branch(condition, lambda: [a], lambda: [b], [self.value(a).type])[0]
+        if function is round and len(scalars) == 1:
+            if common == INT:
+                return self.convert(scalars[0], INT)
+            return self.convert(self.call("aten.round.float", scalars, FLOAT), INT)
+        if function in (math.log2, torch._sym_log2):  # type: ignore[attr-defined]
+            return self.call("aten.log.float_int", [self.convert(scalars[0], FLOAT), 2], FLOAT)
         if function in _CONVERSIONS:
             return self.convert(scalars[0], _CONVERSIONS[function])
         if function in _ARITHMETIC:

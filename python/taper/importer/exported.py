@@ -119,13 +119,13 @@ def _functionalise(program: ExportedProgram) -> ExportedProgram:
 def _inline_regions(graph: Graph) -> tuple[Graph, bool]:
     """Dissolves the regions, and tells whether one casts, which the result then leaves out."""
     higher_order = torch.ops.higher_order
-    regions = (higher_order.wrap_with_set_grad_enabled, higher_order.wrap_with_autocast)
+    regions = aliases.REGIONS
     if not any(node.target in regions for node in graph.nodes):
         return graph, False
     flat = Graph(graph.owning_module)
     casts = False
 
-    def copy(source: Graph, copies: dict[Node, Any]) -> Sequence[Any]:
+    def copy(source: Graph, copies: dict[Node, Any], path: str) -> Sequence[Any]:
         nonlocal casts
         for node in source.nodes:
             args: Any = node.args
@@ -140,18 +140,20 @@ def _inline_regions(graph: Graph) -> tuple[Graph, bool]:
                 inner = getattr(source.owning_module, body.target).graph
                 values = torch.fx.map_arg(operands, copies.__getitem__)
                 bound = zip(inner.find_nodes(op="placeholder"), values, strict=True)
-                copies[node] = copy(inner, dict(bound))
+                copies[node] = copy(inner, dict(bound), f"{path}{body.target}.")
             elif node.target is operator.getitem and isinstance(copies[args[0]], tuple):
                 copies[node] = copies[args[0]][args[1]]
             else:
                 copies[node] = flat.node_copy(node, copies.__getitem__)
+                if node.op == "get_attr":
+                    copies[node].target = f"{path}{node.target}"
         returned: Any = source.output_node().args[0]
         return tuple(torch.fx.map_arg(returned, copies.__getitem__))
 
     def inlined(node: Node) -> set[Node]:
         return {user for user in node.users if user.target in regions}
 
-    flat.output(copy(graph, {}))
+    flat.output(copy(graph, {}, ""))
     return flat, casts
 
 

@@ -14,10 +14,11 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
+from torch.utils import _pytree as pytree
 
 from taper import _compiler
 from taper.errors import UnsupportedError
-from taper.importer import aliases, decompositions, schemas
+from taper.importer import aliases, control, decompositions, schemas
 from taper.importer.emitter import Emitter, Value
 from taper.importer.origins import Origin, origin_of
 from taper.importer.symbols import Symbols
@@ -68,6 +69,8 @@ class GraphImporter:
         self.symbols = Symbols(self.emitter, bounds)
         self._graph = graph
         self._keep = keep
+        #: Of the operator that calls the graph.
+        self._caller = Origin()
         self._checks_guards = checks_guards
         self._weights = weights
         self._values: dict[Node, Any] = {}
@@ -104,11 +107,12 @@ class GraphImporter:
             if node.op != "call_function":
                 continue
             origin = origin_of(node)
+            origin = origin if origin.file or not self._caller.file else self._caller
             self.emitter.builder.set_location(*origin)
             with _reporting(origin):
                 keep = self._keep
                 self._transcribe(node, None if keep is None else decompositions.expand(node, keep))
-        self.emitter.builder.set_location(*Origin())
+        self.emitter.builder.set_location(*self._caller)
 
     def add_result(self, value: Value, name: str = "", order: Sequence[int] | None = None) -> None:
         self.emitter.builder.result(value.id, name, order, None)
@@ -143,7 +147,9 @@ class GraphImporter:
 
     def _transcribe(self, node: Node, expansion: decompositions.Expansion | None) -> None:
         op = node.target
-        if not isinstance(op, OpOverload):
+        if control.is_control_flow(op):
+            value = self._call_control(node)
+        elif not isinstance(op, OpOverload):
             value = self._call_function(node)
         elif op in aliases.NO_OPS:
             value = None
@@ -197,6 +203,27 @@ class GraphImporter:
         for check in expansion.checks:
             self.emitter.require(symbols.evaluate(check), f"{name} needs {check}")
         return inner._returned()[0]
+
+    def _call_control(self, node: Node) -> object:
+        assert callable(node.target)
+        name = node.target.__name__
+
+        def call(graph: Graph, *operands: object) -> list[Any]:
+            if node.kwargs.get("mutated_arg_indices") or aliases.writes_to_an_input(graph):
+                raise UnsupportedError(f"unsupported {name} whose body writes to its operands")
+            inner = self._enter(graph, self.symbols.nested(), operands)
+            inner._caller = origin_of(node)
+            inner.transcribe()
+            return pytree.tree_leaves(inner._returned())
+
+        def operand(each: Node) -> object:
+            graph = aliases.subgraph_of(each)
+            return partial(call, graph) if graph else self[each]
+
+        traced = node.meta["val"]
+        flow = control.ControlFlow(self.emitter, self.symbols, pytree.tree_leaves(traced))
+        results = getattr(flow, name)(*map_arg(node.args, operand))
+        return results if isinstance(traced, Sequence) else results[0]
 
     def _call_function(self, node: Node) -> object:
         target = node.target

@@ -24,6 +24,9 @@ def layout_dependent_inputs(graph: Graph) -> set[Node]:
     """Most operators lay out a result as their operands are, so the search passes through them."""
     open_nodes = [node.all_input_nodes[0] for node in graph.nodes if _packet(node) in _READ_LAYOUT]
     open_nodes += (node.all_input_nodes[0] for node in _visible_choices(graph))
+    for node in graph.find_nodes(op="get_attr"):
+        if (inner := aliases.subgraph_of(node)) and layout_dependent_inputs(inner):
+            open_nodes += node.users
     seen: set[Node] = set()
     while open_nodes:
         node = open_nodes.pop()

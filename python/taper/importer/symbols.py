@@ -41,6 +41,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "TruncToInt": math.trunc,
     "FloorToInt": math.floor,
     "CeilToInt": math.ceil,
+    "RoundToInt": round,
     "Max": torch.sym_max,
     "Min": torch.sym_min,
     "Eq": operator.eq,
@@ -117,6 +118,12 @@ class Symbols:
                     read = partial(self._emitter.call, "aten.size.int", [value, axis], INT)
                     for spelling in (size.node.expr, size.node._expr):
                         self.deferred.setdefault(spelling, read)
+
+    def nested(self) -> Symbols:
+        """For a region, whose values do not outlive it."""
+        inner = Symbols(self._emitter, self.bounds)
+        inner.values, inner.deferred = dict(self.values), dict(self.deferred)
+        return inner
 
     def is_implied(self, condition: sympy.Expr) -> bool:
         """Whether the symbols' ranges prove it."""

@@ -62,8 +62,7 @@ def type_of(value: object) -> str:
             raise UnsupportedError("unsupported tensor that is sparse or nested")
         if value.dtype not in _DTYPES:
             raise UnsupportedError(f"unsupported dtype {value.dtype}")
-        sizes = ",".join(map(_size_text, value.shape))
-        return f"!torch.vtensor<[{sizes}],{_DTYPES[value.dtype][0]}>"
+        return tensor_type(value.shape, value.dtype)
     if value is None:
         return NONE
     if isinstance(value, bool | torch.SymBool):
@@ -73,6 +72,10 @@ def type_of(value: object) -> str:
     if isinstance(value, float | torch.SymFloat):
         return FLOAT
     raise UnsupportedError(f"unsupported value of type {type(value).__name__}")
+
+
+def tensor_type(sizes: Sequence[int | torch.SymInt], dtype: torch.dtype) -> str:
+    return f"!torch.vtensor<[{','.join(map(_size_text, sizes))}],{_DTYPES[dtype][0]}>"
 
 
 def _size_text(size: int | torch.SymInt) -> str:
