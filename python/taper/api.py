@@ -37,7 +37,7 @@ def compile(
     output_type: None = None,
     use_tracing: None = None,
 ) -> Program:
-    """Compiles `source` to a program that owns a frozen copy of its weights.
+    """Compiles `source` to a program that owns a copy of its weights and its state.
 
     `source` is an `nn.Module`, a function, an `ExportedProgram`, a `taper.Module`, or the path
     of a `.pt2`, `.mlir` or `.mlirbc` file. The first two are traced on the example `args` and
@@ -51,7 +51,7 @@ def compile(
     _check_choice("target", target, ["cpu"], unsupported=["opencl", "cuda"])
     count = check_threads(threads)
     # The program copies the weights, so the module may borrow them.
-    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False)
+    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False, owns_state=True)
     if module.stage == "stablehlo":
         raise UnsupportedError("unsupported source: Taper writes StableHLO, but cannot compile it")
     return Program(module._native.compile(count), module._structure, threads)
@@ -160,6 +160,7 @@ def _import(
     dynamic_shapes: Any,
     copy_weights: bool,
     keep: Collection[str] = (),
+    owns_state: bool = False,
 ) -> Module:
     from taper import _compiler
 
@@ -186,4 +187,5 @@ def _import(
     from taper.importer import exported, tracing
 
     program = tracing.export(source, args, kwargs, dynamic_shapes)
-    return exported.import_program(program, tracing.parameter_names(source), copy_weights, keep)
+    names = tracing.parameter_names(source)
+    return exported.import_program(program, names, copy_weights, keep, owns_state)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any, NoReturn
 
 from taper import _runtime
 from taper.errors import Error
+from taper.state import State, wants_tensors
 from taper.structure import Structure
 
 
@@ -38,7 +40,7 @@ class Program:
     """A compiled function with its weights. `taper.compile` and `taper.load` make one.
 
     It takes torch tensors or NumPy arrays and returns the same kind, in the structure that its
-    source returned. Several threads may call it at once.
+    source returned. Several threads may call it at once; if it has state, they take turns.
     """
 
     def __init__(
@@ -49,22 +51,30 @@ class Program:
         self._threads = check_threads(threads)
         self._executable = _runtime.Executable(compiled)
         self._takes_seed = self._executable.takes_seed()
+        self._compiled = compiled
 
         outputs = self._executable.outputs()
-        self._mutated = sorted({updates for *_, updates in outputs if updates is not None})
-        #: The tensors and numbers that the program takes, with containers flattened.
-        self.inputs = tuple(
-            TensorSpec(_decode(name) or f"input{i}", dtype, shape, is_scalar, i in self._mutated)
+        mutated = sorted({updates for *_, updates in outputs if updates is not None})
+        arguments = tuple(
+            TensorSpec(_decode(name) or f"input{i}", dtype, shape, is_scalar, i in mutated)
             for i, (name, dtype, shape, is_scalar, _) in enumerate(self._executable.inputs())
         )
+        values = structure.state if structure else ()
+        count = len(arguments) - len(values)
+        #: The tensors and numbers that the program takes, with containers flattened.
+        self.inputs = arguments[:count]
+        self._mutated = [i for i in mutated if i < count]
+        self._state = State(arguments[count:], values) if values else None
         returned = [spec for spec in outputs if spec[-1] is None]
         #: Those that it computes and returns.
         self.outputs = tuple(
             TensorSpec(_decode(name) or f"output{i}", dtype, shape, is_scalar)
             for i, (name, dtype, shape, is_scalar, _) in enumerate(returned)
         )
-        self._structure = structure or Structure.flat(
-            [spec.name for spec in self.inputs], len(self.outputs)
+        self._structure = (
+            replace(structure, state=())
+            if structure
+            else Structure.flat([spec.name for spec in self.inputs], len(self.outputs))
         )
         self._takes_flat = self._structure.takes_flat(len(self.inputs))
 
@@ -72,6 +82,12 @@ class Program:
     def threads(self) -> int:
         """How many threads a call from this thread uses."""
         return self._threads or _runtime.default_threads()
+
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """The buffers that calls update, as the program's own NumPy arrays. Read or write them
+        only while no call runs."""
+        return MappingProxyType(self._state.arrays if self._state else {})
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         inputs: Sequence[Any] = args
@@ -86,7 +102,15 @@ class Program:
         None chooses by the inputs, as an ordinary call does.
         """
         seed = _draw_seed() if self._takes_seed else None
-        results = self._executable.run(inputs, self._threads, tensors, seed)
+        if self._state is None:
+            results = self._executable.run(inputs, self._threads, tensors, seed)
+        else:
+            if len(inputs) != len(self.inputs):
+                raise Error(f"expected {len(self.inputs)} inputs, but got {len(inputs)}")
+            tensors = wants_tensors(inputs) if tensors is None else tensors
+            arguments = [*inputs, *self._state.arrays.values()]
+            with self._state.lock:
+                results = self._executable.run(arguments, self._threads, tensors, seed)
         if self._mutated and (torch := sys.modules.get("torch")):
             # Autograd must learn that any value it saved from these is gone.
             mutated = [inputs[i] for i in self._mutated if isinstance(inputs[i], torch.Tensor)]
@@ -94,8 +118,11 @@ class Program:
         return results
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes code and weights to one file. A failure leaves any old file whole."""
-        self._executable.save(encode_path(path), self._structure.to_json().encode())
+        """Writes code, weights and state to one file. A failure leaves any old file whole."""
+        self._executable.save(encode_path(path), self._snapshot().to_json().encode())
+
+    def _snapshot(self) -> Structure:
+        return replace(self._structure, state=self._state.snapshot() if self._state else ())
 
     def __reduce__(self) -> NoReturn:
         raise Error(
@@ -107,8 +134,10 @@ class Program:
         return self
 
     def __deepcopy__(self, memo: object) -> Program:
-        # Nothing in a program can change, so a model that holds one can share it with its copies.
-        return self
+        # Only its state can change, so without any a model can share it with its copies.
+        if self._state is None:
+            return self
+        return Program(self._compiled, self._snapshot(), self._threads or None)
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import sys
+import zlib
 from collections import namedtuple
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -128,6 +130,8 @@ class Structure:
     #: How many parameters may be given by position.
     positional: int
     result: Node
+    #: The bytes of the buffers that the function takes last, and updates.
+    state: tuple[bytes, ...] = field(default=(), repr=False)
 
     @staticmethod
     def flat(names: Sequence[str], results: int) -> Structure:
@@ -205,13 +209,21 @@ class Structure:
         """The form that program files hold, so later versions must read it too."""
         parameters = [[name, _encode(node)] for name, node in self.parameters]
         fields = {"parameters": parameters, "positional": self.positional}
+        if self.state:
+            # A cache is mostly zeros.
+            packed = (zlib.compress(each, level=1) for each in self.state)
+            fields["state"] = [base64.b64encode(each).decode() for each in packed]
         return json.dumps({**fields, "result": _encode(self.result)})
 
     @staticmethod
     def from_json(text: str | bytes) -> Structure:
         fields = json.loads(text)
         parameters = tuple((name, _decode(node)) for name, node in fields["parameters"])
-        return Structure(parameters, fields["positional"], _decode(fields["result"]))
+        try:
+            state = tuple(zlib.decompress(base64.b64decode(x)) for x in fields.get("state", ()))
+        except zlib.error as error:
+            raise ValueError("the state is damaged") from error
+        return Structure(parameters, fields["positional"], _decode(fields["result"]), state)
 
 
 def _pytree_rules() -> Mapping[type, Any]:

@@ -128,3 +128,23 @@ def test_under_torch_compile():
     run = torch.compile(f, backend=dynamo.backend, dynamic=True, fullgraph=True)
     for x in (X, torch.randn(5, 2)):
         torch.testing.assert_close(run(x), f(x))
+
+
+def test_prims():
+    prims = torch.ops.prims
+
+    def f(x):
+        whole = prims.convert_element_type(x * 9, torch.int64)
+        row = prims.broadcast_in_dim(prims.amax(x, [0]), [2, 4, 3], [1])
+        return (
+            prims.where(prims.gt(x, 0.5), prims.sub(x, 2.0), prims.sign(x)),
+            prims.div(whole, 4),
+            prims.remainder(whole, 4),
+            prims.shift_right_arithmetic(whole, 1),
+            prims.cat([prims.transpose(row, [2, 1, 0]), prims.rev(x[..., None], [1])], 2),
+            prims.fill(prims.collapse_view(x, 0, 1), 2),
+            prims.amin(x, [0, 1]),
+            prims.cbrt(x),
+        )
+
+    assert_agrees(taper.lower(f, (X,), to="core"), f, X)

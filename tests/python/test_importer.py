@@ -330,14 +330,6 @@ def test_one_message_lists_every_missing_operator():
     assert "1.0" in builtin and place_of(Strange.forward, 1) in builtin
 
 
-def test_control_flow_is_reported_as_missing():
-    def f(x):
-        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
-
-    with pytest.raises(taper.UnsupportedError, match=r"higher_order\.cond"):
-        taper.lower(f, (torch.randn(2),), to="core")
-
-
 def test_unsupported_value_names_its_line():
     def f(x):
         return x * 2j

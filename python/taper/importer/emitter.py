@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from taper import _compiler
 from taper.errors import UnsupportedError
@@ -163,13 +165,7 @@ class Emitter:
             lazy_bits(tensor),
         )
         if key not in self._weights:
-            # A back end is called with tracing modes on, which would make these tensors fake.
-            with torch.utils._python_dispatch._disable_current_modes():
-                data = tensor.detach().resolve_conj().resolve_neg()
-                if self._copy_weights or data.data_ptr() % data.element_size():
-                    data = data.clone(memory_format=torch.contiguous_format)
-                flat = data.contiguous().as_strided([data.numel()], [1])
-                array = flat.view(torch.uint8).numpy()
+            array = bytes_of(tensor, self._copy_weights)
             self._weights[key] = tensor, Value(self.builder.literal(type, name, array), type)
         return self._weights[key][1]
 
@@ -223,6 +219,16 @@ class Emitter:
 
     def require(self, condition: object, message: str) -> None:
         self.operation("aten._assert_scalar", [condition, message], [])
+
+
+def bytes_of(tensor: torch.Tensor, copies: bool = False) -> NDArray[np.uint8]:
+    """The elements in row-major order. They may be the tensor's own, unless it `copies`."""
+    # A back end is called with tracing modes on, which would make these tensors fake.
+    with torch.utils._python_dispatch._disable_current_modes():
+        data = tensor.detach().resolve_conj().resolve_neg()
+        if copies or data.data_ptr() % data.element_size():
+            data = data.clone(memory_format=torch.contiguous_format)
+        return data.contiguous().as_strided([data.numel()], [1]).view(torch.uint8).numpy()
 
 
 def _suffix(type: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import operator
 import re
@@ -17,16 +18,17 @@ from torch.utils import _pytree as pytree
 
 from taper.errors import UnsupportedError
 from taper.importer import aliases, layouts
-from taper.importer.emitter import Value
+from taper.importer.emitter import Value, bytes_of
 from taper.importer.graph import GraphImporter
 from taper.importer.origins import origin_of
 from taper.importer.symbols import UNBOUNDED, to_bounds
 from taper.importer.tracing import reshaped_input_error
-from taper.importer.types import SYMBOLIC, expression_of, order_of
+from taper.importer.types import SYMBOLIC, expression_of, order_of, storage_of
 from taper.module import Module
 from taper.structure import Argument, Result, Structure
 
 _WEIGHTS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
+_WEIGHT_UPDATES = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 
 
 def import_program(
@@ -34,8 +36,10 @@ def import_program(
     parameter_names: Sequence[str] | None,
     copy_weights: bool,
     keep: Collection[str] | None = (),
+    owns_state: bool = False,
 ) -> Module:
-    """Operators without a definition are decomposed, unless `keep` names them or is None."""
+    """Operators without a definition are decomposed, unless `keep` names them or is None.
+    With `owns_state`, the weights that the program writes to become its last arguments."""
     flat, casts = _inline_regions(original.graph)
     # A second trace settles every choice between a view and a copy, so look at the first.
     dependent = layouts.layout_dependent_inputs(flat)
@@ -45,6 +49,7 @@ def import_program(
         program = _functionalise(original)
         graph = program.graph
     weights, inputs = _weights(program, graph), _user_inputs(program, graph)
+    state = _find_state(program, weights, owns_state)
     in_spec, out_spec = program.call_spec
     assert in_spec is not None and out_spec is not None
     if parameter_names is None:
@@ -64,7 +69,8 @@ def import_program(
         in_leaves.append(Argument(len(arguments)) if is_argument else traced)
         if is_argument:
             arguments.append((node, name + path))
-    importer.add_arguments(arguments, set(itertools.compress(inputs, keeps_layout)))
+    buffers = [(node, weights[node][0]) for node in state]
+    importer.add_arguments(arguments + buffers, set(itertools.compress(inputs, keeps_layout)))
     for node, name in arguments:
         if isinstance(node.meta["val"], torch.SymInt):
             _check_integer(importer, node, name, program.range_constraints)
@@ -73,7 +79,8 @@ def import_program(
     importer.transcribe()
     out_leaves = _add_results(importer, program, graph)
     structure = Structure.from_pytrees(in_spec, in_leaves, out_spec, out_leaves, parameter_names)
-    return Module(importer.finish(), structure)
+    values = tuple(bytes_of(weights[node][1]).tobytes() for node in state)
+    return Module(importer.finish(), dataclasses.replace(structure, state=values))
 
 
 def _add_results(importer: GraphImporter, program: ExportedProgram, graph: Graph) -> list[object]:
@@ -81,6 +88,8 @@ def _add_results(importer: GraphImporter, program: ExportedProgram, graph: Graph
     assert program.call_spec.out_spec is not None
     names = map(_result_name, _leaf_paths(program.call_spec.out_spec))
     placeholders = {node.name: node for node in graph.find_nodes(op="placeholder")}
+    targets = (spec.target for spec in program.graph_signature.input_specs)
+    weights = dict(zip(targets, placeholders.values(), strict=True))
     outputs: Any = graph.output_node().args[0]
     # An output that is a placeholder means its old value, so read all before any update.
     values = [importer[each] if isinstance(each, Node) else each for each in outputs]
@@ -92,8 +101,11 @@ def _add_results(importer: GraphImporter, program: ExportedProgram, graph: Graph
         if spec.kind == OutputKind.USER_INPUT_MUTATION:
             importer.update(placeholders[str(spec.target)], value)
             continue
+        if spec.kind in _WEIGHT_UPDATES:
+            importer.update(weights[spec.target], value)
+            continue
         if spec.kind != OutputKind.USER_OUTPUT:
-            raise _state_error(spec.target)
+            raise UnsupportedError(f"unsupported result of kind {spec.kind.name.lower()}")
         name = next(names)
         if isinstance(value, Value):
             importer.add_result(value, name, order_of(output.meta["val"]))
@@ -176,17 +188,39 @@ def _weights(program: ExportedProgram, graph: Graph) -> dict[Node, tuple[str, to
             raise UnsupportedError("unsupported generator; leave it out, and use torch.manual_seed")
         if spec.kind not in _WEIGHTS or spec.target is None:
             raise UnsupportedError(f"unsupported input {node.name}, a {spec.kind.name.lower()}")
-        if any(aliases.writes_to(user, node) for user in node.users):
-            raise _state_error(spec.target)
         weights[node] = spec.target, state[spec.target]
     return weights
 
 
-def _state_error(name: str | None) -> UnsupportedError:
-    return UnsupportedError(
-        f"unsupported write to {name}: a compiled program's weights are frozen. Call eval() on "
-        "the model, pass the state as an argument, or use torch.compile"
-    )
+def _find_state(
+    program: ExportedProgram, weights: Mapping[Node, tuple[str, torch.Tensor]], owns_state: bool
+) -> list[Node]:
+    """The weights that the program writes to."""
+    signature = program.graph_signature
+    updated = {spec.target for spec in signature.output_specs if spec.kind in _WEIGHT_UPDATES}
+    state = [
+        node
+        for node, (name, _) in weights.items()
+        if name in updated or any(aliases.writes_to(user, node) for user in node.users)
+    ]
+    used = [node for node in weights if node.users or node in state]
+    for node in state:
+        name, value = weights[node]
+        sharers = [each for each in used if storage_of(weights[each][1]) == storage_of(value)]
+        if not owns_state:
+            problem = (
+                "a lowered module keeps no state. Call eval() on the model, pass the state as an "
+                "argument, or use taper.compile on the model"
+            )
+        elif name not in (*signature.buffers, *signature.parameters):
+            problem = "a program carries only buffers from call to call. Use register_buffer"
+        elif len(sharers) > 1:
+            other = next(weights[each][0] for each in sharers if each is not node)
+            problem = f"it shares memory with {other}"
+        else:
+            continue
+        raise UnsupportedError(f"unsupported write to {name}: {problem}")
+    return state
 
 
 def _recorded_parameter_names(program: ExportedProgram) -> list[str]:

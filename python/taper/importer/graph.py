@@ -216,7 +216,7 @@ class GraphImporter:
             inner.transcribe()
             return pytree.tree_leaves(inner._returned())
 
-        def operand(each: Node) -> object:
+        def operand(each: Node) -> Any:
             graph = aliases.subgraph_of(each)
             return partial(call, graph) if graph else self[each]
 

@@ -164,7 +164,10 @@ class Attributes:
             yield
         self.carried.append([])
         for owner, name, before in read:
-            if not before.equals(after := _Snapshot(_look_up(owner, name))):
+            after = _Snapshot(_look_up(owner, name))
+            # The trace records a write in place to a buffer.
+            is_buffer = name in vars(owner).get("_buffers", {})
+            if not (is_buffer and before.value is after.value) and not before.equals(after):
                 self.carried[-1].append(self._name(owner, name))
                 self.holds_dynamic_size |= after.is_symbolic()
 

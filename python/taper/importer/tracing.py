@@ -199,9 +199,10 @@ def export(
         ):
             raise UnsupportedError(
                 f"unsupported write to {', '.join(carried)}: the source reads an attribute and "
-                "changes it for the next call, but a compiled program keeps no state. Call eval() "
-                "on the model, pass the state as an argument, or use torch.compile. If it is "
-                "only a cache, call the model once first"
+                "changes it for the next call, but a program carries only buffers that are "
+                "updated in place. Call eval() on the model, use such a buffer, pass the state as "
+                "an argument, or use torch.compile. If it is only a cache, call the model once "
+                "first"
             )
     return program
 
