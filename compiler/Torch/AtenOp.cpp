@@ -79,6 +79,8 @@ bool conforms(Type type, const SchemaType &expected) {
 /// PyTorch lets a Python number stand for a tensor in these operators only.
 bool takesNumbersAsTensors(const Schema &schema) {
   StringRef name = schema.baseName;
+  if (name.starts_with("prims."))
+    return true;
   name.consume_back("_");
   return llvm::is_contained({"aten._to_copy", "aten.add", "aten.copy",
                              "aten.div", "aten.divide", "aten.floor_divide",

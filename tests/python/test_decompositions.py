@@ -147,4 +147,5 @@ def test_prims():
             prims.cbrt(x),
         )
 
-    assert_agrees(taper.lower(f, (X,), to="core"), f, X)
+    for to in ("torch", "core"):
+        assert_agrees(taper.lower(f, (X,), to=to), f, X)

@@ -31,6 +31,8 @@ static Tensor applyUnary(Tensor x) {
 template <Name... Names>
 static void addUnary(OpTable &ops) {
   (ops.define(Names.after("prims."), applyUnary<Names>), ...);
+  // ATen's operator refuses those that it must.
+  (ops.acceptComplex(Names.after("prims.")), ...);
 }
 
 template <Name Overload>
@@ -45,12 +47,13 @@ static void addBinary(OpTable &ops) {
     return name.substr(0, name.find('.', name.find('.') + 1));
   };
   (ops.define(primOf(Overloads.after("prims.")), applyBinary<Overloads>), ...);
+  (ops.acceptComplex(primOf(Overloads.after("prims."))), ...);
 }
 
 /// C's division: integers round towards zero.
 static Tensor divide(Tensor a, Tensor b) {
   DType dtype = resultType({a, b});
-  if (isFloat(dtype))
+  if (isFloat(dtype) || isComplex(dtype))
     return call("aten.div.Tensor", a, b);
   return call("aten.div.Tensor_mode", a, b, std::string("trunc"));
 }
@@ -121,6 +124,9 @@ void addPrims(OpTable &ops) {
     return full(x.shape(), value, x.dtype());
   });
   ops.define("prims.item", item);
+  for (std::string name : {"div", "where", "broadcast_in_dim", "cat", "reshape",
+                           "rev", "transpose", "clone", "device_put"})
+    ops.acceptComplex("prims." + name);
 }
 
 } // namespace taper::ops

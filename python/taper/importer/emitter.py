@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 
 from taper import _compiler
 from taper.errors import UnsupportedError
-from taper.importer.types import BOOL, CODES, FLOAT, INT, lazy_bits, storage_of, tensor_type, type_of
+from taper.importer.types import (
+    BOOL,
+    CODES,
+    FLOAT,
+    INT,
+    lazy_bits,
+    storage_of,
+    tensor_type,
+    type_of,
+)
 
 _ARITHMETIC: dict[object, str] = {
     operator.add: "aten.add",
@@ -133,6 +142,10 @@ class Emitter:
     def value(self, operand: object) -> Value:
         if isinstance(operand, Value):
             return operand
+        # This is an op, which may stand in a region that later uses are outside of.
+        if isinstance(operand, complex):
+            parts = [operand.real, operand.imag]
+            return self.call("aten.Complex.float_float", parts, "!torch.number")
         # Unlike ==, the text tells 1 from 1.0 and True, and 0.0 from -0.0.
         key = repr(operand)
         if key not in self._constants:
@@ -144,8 +157,6 @@ class Emitter:
             return Value(self.builder.device(str(value)), "!torch.Device")
         if isinstance(value, str):
             return Value(self.builder.constant(value), "!torch.str")
-        if isinstance(value, complex):
-            return self.call("aten.Complex.float_float", [value.real, value.imag], "!torch.number")
         if isinstance(value, int) and not -(2**63) <= value < 2**63:
             raise UnsupportedError(f"unsupported integer {value}, which does not fit in int64")
         if value is None or isinstance(value, int | float):
@@ -180,6 +191,8 @@ class Emitter:
 
     def compute(self, function: Callable[..., Any], *scalars: object) -> Value | None:
         """Applies one of Python's functions to scalars, if the dialect has it."""
+        if function is round and scalars[1:] == (None,):
+            scalars = scalars[:1]
         if function is torch.sym_sum:
             terms = scalars[0] if isinstance(scalars[0], Sequence) else scalars
             return reduce(lambda a, b: self.call("aten.add.int", [a, b], INT), terms, self.value(0))
