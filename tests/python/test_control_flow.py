@@ -35,6 +35,13 @@ def branches_in_a_region(x):
         return torch.cond(x[0, 0] > 0, torch.exp, torch.neg, (x,))
 
 
+def branches_under_autocast(x):
+    with torch.autocast("cpu", torch.bfloat16):
+        y = torch.cond(x.sum() > 0, lambda x: x @ x.T, lambda x: x @ x.T * 2, (x,))
+        with torch.autocast("cpu", enabled=False):
+            return {"narrow": [y, None], "wide": (x @ x.T,)}
+
+
 def loops(x):
     def double(count, y):
         return count + 1, y * 2 + x
@@ -54,7 +61,9 @@ def scans(x):
     )
 
 
-@pytest.mark.parametrize("function", [branches, branches_in_a_region, loops, scans])
+@pytest.mark.parametrize(
+    "function", [branches, branches_in_a_region, branches_under_autocast, loops, scans]
+)
 def test_control_flow(function):
     with torch.enable_grad():
         program = taper.compile(function, (X,), dynamic_shapes=ROWS)
@@ -106,7 +115,7 @@ def test_arithmetic_on_items():
         return (
             (torch.sym_max(n, 3), torch.sym_min(r, 0.5), torch.sym_ite(n > 2, n, -n), abs(n), +n),
             (torch.sym_float(n) / 3, math.trunc(r), math.floor(r), math.ceil(r), round(r)),
-            (n // 2, n % 3, r // 0.7, n**2, abs(r) ** 1.5, 2.0**r, n & 6, n | 1, n ^ 5),
+            (n // 2, n % 3, r // 0.75, n**2, abs(r) ** 1.5, 2.0**r, n & 6, n | 1, n ^ 5),
             (torch._sym_sin(r), torch._sym_log2(abs(r)), torch.sym_sqrt(abs(r)), n > 0),
         )
 

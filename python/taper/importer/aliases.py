@@ -133,8 +133,11 @@ class Sharing:
 
 def needs_functionalisation(graph: Graph) -> bool:
     """Whether giving each written tensor a new name would change what the graph means."""
+    # Export makes no region of a mode that has control flow in it.
+    if any(node.target in _MODES for node in graph.nodes):
+        return True
     for inner in subgraphs_of(graph):
-        if any(node.target in _MODES for node in inner.nodes) or needs_functionalisation(inner):
+        if needs_functionalisation(inner):
             return True
     calls = [node for node in graph.nodes if isinstance(node.target, OpOverload)]
     if any(map(_updates_statistics, calls)):
