@@ -29,6 +29,7 @@ static const char *const kAccepted[] = {
     "new_ones "
     "new_zeros ones ones_like resolve_conj resolve_neg to type_as zero zeros "
     "zeros_like",
+    "_efficientzerotensor _lazy_clone cpu new_empty_strided",
     // Sizes.
     "_assert_tensor_metadata dim numel size sym_numel sym_size",
     // Shapes.
@@ -47,9 +48,17 @@ static const char *const kAccepted[] = {
     "_unsafe_index _unsafe_index_put embedding gather index index_add "
     "index_copy index_fill index_put index_select scatter scatter_add take "
     "take_along_dim",
+    // Joins, diagonals and masks.
+    "_index_put_impl as_strided_scatter atleast_1d atleast_2d atleast_3d "
+    "block_diag column_stack diag diag_embed diagflat diagonal_scatter dstack "
+    "fliplr flipud hstack linalg_diagonal masked_scatter masked_select nonzero "
+    "rot90 vstack",
+    // Gradients of movement.
+    "diagonal_backward select_backward slice_backward unfold_backward",
     // Products.
     "bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d "
     "conv_transpose3d convolution dot einsum linear matmul mm mv outer",
+    "_convolution cross ger inner linalg_cross linalg_multi_dot tensordot",
 };
 
 //===-- Elementwise operators ---------------------------------------------===//
@@ -175,6 +184,22 @@ static void addFills(OpTable &ops) {
                                   fill(index.shape(), value, x.dtype()));
                     });
   ops.defineComplex("aten.constant_pad_nd", padWith);
+}
+
+//===-- Bits --------------------------------------------------------------===//
+
+/// Views memory, in which the two parts of each element are neighbours.
+static Tensor reinterpret(Tensor self, DType dtype) {
+  require(self.rank() > 0 || getBitWidth(self.dtype()) == getBitWidth(dtype),
+          "a 0-d tensor of {0} cannot be viewed as {1}", self.dtype(), dtype);
+  Tensor x = self.rank() == 0 ? unsqueeze(self, {0}) : self;
+  int64_t last = x.rank() - 1;
+  if (x.isComplex())
+    x = flatten(viewAsReal(x), last, last + 2);
+  x = call("aten.view.dtype", x, getRealType(dtype));
+  if (isComplex(dtype))
+    x = viewAsComplex(unflatten(x, last, {floorDiv(x.size(last), 2), 2}));
+  return self.rank() == 0 ? reshape(x, {}) : x;
 }
 
 //===-- Reductions and products -------------------------------------------===//
@@ -317,7 +342,12 @@ void addComplexVersions(OpTable &ops) {
     for (std::string name; names >> name;)
       ops.acceptComplex("aten." + name);
   }
-  ops.acceptComplex("prims.convert_element_type");
+  for (std::string name :
+       {"broadcast_in_dim", "cat", "clone", "collapse", "collapse_view",
+        "convert_element_type", "reshape", "rev", "split_dim", "squeeze",
+        "transpose", "view_of", "where"})
+    ops.acceptComplex("prims." + name);
+  ops.defineComplex("aten.view.dtype", reinterpret);
   addElementwise(ops);
   addFills(ops);
   addReductions(ops);
