@@ -129,6 +129,24 @@ static Tensor attention(Tensor query, Tensor key, Tensor value,
       .to(query.dtype());
 }
 
+/// Also gives the weights. `kept` replaces the random choice of dropout.
+static tuple<Tensor, Tensor>
+mathAttention(Tensor query, Tensor key, Tensor value, optional<Tensor> mask,
+              Scalar dropout, bool isCausal, optional<Tensor> kept,
+              optional<Scalar> scale, bool enableGqa) {
+  Attention prepared =
+      prepare(query, key, value, mask, dropout, isCausal, scale, enableGqa);
+  Tensor weights = call("aten._safe_softmax", prepared.getScores(), -1);
+  if (kept && !dropout.equals(0)) {
+    weights = select(kept->to(DType::Bool), weights, 0);
+    prepared.value = prepared.value / (1 - dropout);
+  } else if (!dropout.equals(0)) {
+    weights = call("aten.dropout", weights, dropout, /*train=*/true);
+  }
+  return {matmul(weights, prepared.value).to(query.dtype()),
+          weights.to(query.dtype())};
+}
+
 static void requireNoDropout(const Scalar &dropout) {
   require(dropout == 0, "this kernel has no dropout, but got {0}", dropout);
 }
@@ -179,6 +197,7 @@ flashAttentionBackward(Tensor gradOutput, Tensor query, Tensor key,
 
 void addAttention(OpTable &ops) {
   ops.define("aten.scaled_dot_product_attention", attention);
+  ops.define("aten._scaled_dot_product_attention_math", mathAttention);
   ops.define("aten._scaled_dot_product_flash_attention_for_cpu",
              flashAttention);
   ops.define("aten._scaled_dot_product_flash_attention_for_cpu_backward",

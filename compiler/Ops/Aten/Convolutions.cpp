@@ -1,4 +1,4 @@
-// Convolutions and transposed convolutions.
+// Convolutions, transposed convolutions, and the patches that they read.
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Windows.h"
 
@@ -241,7 +241,106 @@ static Tensor convTranspose(Tensor x, Tensor weight, optional<Tensor> bias,
                      outputPadding, groups);
 }
 
+/// The input is (time, batch, channels), and the weight (taps, in, out).
+static Tensor convTbc(Tensor x, Tensor weight, Tensor bias, int64_t padding) {
+  require(x.rank() == 3 && weight.rank() == 3,
+          "the input and the weight must have 3 dims, but are {0} and {1}",
+          x.shape(), weight.shape());
+  return moveAxis(conv<1>(moveAxis(x, 0, 2), swapAxes(weight, 0, 2), bias, {1},
+                          {padding}, {1}, 1),
+                  2, 0);
+}
+
+//===-- Patches -----------------------------------------------------------===//
+
+namespace {
+
+/// The windows over an image of some height and width.
+struct Patches {
+  Patches(const Shape &image, const Ints &kernel, const Ints &dilation,
+          const Ints &padding, const Ints &stride)
+      : window(perAxis(kernel, 2, 1, "kernel_size")) {
+    Ints border = perAxis(padding, 2, 0, "padding");
+    sliding = {perAxis(stride, 2, 1, "stride"),
+               perAxis(dilation, 2, 1, "dilation"), border, border};
+    for (size_t i : {0, 1})
+      counts.push_back(sliding.countWindows(i, image[i], window[i]));
+  }
+
+  Ints window;
+  Sliding sliding;
+  Shape counts;
+};
+
+} // namespace
+
+static Tensor im2col(Tensor input, Ints kernel, Ints dilation, Ints padding,
+                     Ints stride) {
+  Tensor x = withBatch(input, 2);
+  Patches patches({x.size(2), x.size(3)}, kernel, dilation, padding, stride);
+  const Sliding &sliding = patches.sliding;
+  Shape border = {0, 0, sliding.low[0], sliding.low[1]};
+  Shape shape = {patches.window[0], patches.window[1], patches.counts[0],
+                 patches.counts[1]};
+  Tensors indices;
+  for (int64_t i : {0, 1})
+    indices.push_back(iota(shape, i) * sliding.dilations[i] +
+                      iota(shape, i + 2) * sliding.strides[i]);
+  Tensor y = gather(pad(x, border, border), indices, {2, 3}, 2);
+  return withBatchOf(input, flatten(flatten(y, 4, 6), 1, 4));
+}
+
+// Each pixel sums the taps that land on it, so nothing is scattered.
+static Tensor col2im(Tensor input, Shape image, Ints kernel, Ints dilation,
+                     Ints padding, Ints stride) {
+  require(image.size() == 2, "the output size must have 2 values, but is {0}",
+          image);
+  Tensor x = widen(withBatch(input, 1));
+  Patches patches(image, kernel, dilation, padding, stride);
+  const auto &[window, sliding, counts] = patches;
+  int64_t area = window[0] * window[1];
+  require(mod(x.size(1), area) == 0 && x.size(2) == product(counts),
+          "the input {0} must end in a multiple of {1} taps and in {2} blocks",
+          input.shape(), area, product(counts));
+  x = reshape(x, {x.size(0), floorDiv(x.size(1), area), window[0], window[1],
+                  counts[0], counts[1]});
+  for (int64_t i : {1, 0}) {
+    int64_t step = sliding.strides[i], gap = sliding.dilations[i];
+    // (pixel, candidate). Without dilation, only one tap in `step` can land.
+    Tensor pixel = unsqueeze(iota(image[i]), {1}) + sliding.low[i];
+    Tensor tap =
+        gap > 1 ? iota(window[i])
+                : fmod(pixel, step) + iota(ceilDiv(window[i], step)) * step;
+    Tensor start = pixel - tap * gap, block = quotient(start, step);
+    Tensor lands = (tap < window[i]) & (start >= 0) & (block * step == start) &
+                   (block < counts[i]);
+    // Columns go first, and leave (batch, channels, tap, block, pixel).
+    int64_t axis = 2 + 2 * i;
+    Tensor terms = gather(x, {tap, block}, {2 + i, 3 + 2 * i}, axis);
+    x = sum(select(i ? lands : unsqueeze(lands, {2}), terms,
+                   Tensor(0).to(x.dtype())),
+            {axis + 1});
+  }
+  return withBatchOf(unsqueeze(input, {0}), x.to(input.dtype()));
+}
+
 void addConvolutions(OpTable &ops) {
+  using T = Tensor;
+  ops.define("aten._convolution",
+             [](T x, T w, optional<T> b, Ints stride, Ints padding,
+                Ints dilation, bool transposed, Ints extra, int64_t groups,
+                Unused, Unused, Unused) {
+               return convolution(x, w, b, stride, padding, dilation,
+                                  transposed, extra, groups);
+             });
+  ops.define("aten._convolution.deprecated",
+             [](T x, T w, optional<T> b, Ints stride, Ints padding,
+                Ints dilation, bool transposed, Ints extra, int64_t groups,
+                Unused, Unused) {
+               return convolution(x, w, b, stride, padding, dilation,
+                                  transposed, extra, groups);
+             });
+  ops.define("aten.convolution_overrideable", convolution);
   ops.define("aten.convolution", convolution);
   ops.define("aten.conv1d", conv<1>);
   ops.define("aten.conv2d", conv<2>);
@@ -252,6 +351,9 @@ void addConvolutions(OpTable &ops) {
   ops.define("aten.conv_transpose1d", convTranspose<1>);
   ops.define("aten.conv_transpose2d.input", convTranspose<2>);
   ops.define("aten.conv_transpose3d.input", convTranspose<3>);
+  ops.define("aten.conv_tbc", convTbc);
+  ops.define("aten.im2col", im2col);
+  ops.define("aten.col2im", col2im);
 }
 
 } // namespace taper::ops

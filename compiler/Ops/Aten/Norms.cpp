@@ -1,4 +1,4 @@
-// Batch, instance, group, layer and RMS normalisation.
+// Batch, instance, group, layer, RMS and weight normalisation.
 #include "compiler/Ops/Aten/Families.h"
 
 #include <cfloat>
@@ -258,6 +258,30 @@ static Tensor instanceNorm(Tensor x, MaybeTensor weight, MaybeTensor bias,
                        weight, bias, eps);
 }
 
+//===-- Of weights --------------------------------------------------------===//
+
+/// A `dim` of -1 stands for none, and gives a 0-d norm.
+static Tensor normExceptDim(Tensor x, Scalar order, int64_t dim) {
+  if (dim == -1)
+    return call("aten.linalg_vector_norm", x, order);
+  int64_t axis = x.axis(dim);
+  Tensor rows = flatten(moveAxis(x, axis, 0), 1, x.rank());
+  return alongAxis(call("aten.linalg_vector_norm", rows, order, Ints{1}), axis,
+                   x.rank());
+}
+
+static Tensor weightNorm(Tensor v, Tensor g, int64_t dim) {
+  return (widen(v) * (widen(g) / normExceptDim(widen(v), 2, dim)))
+      .to(resultType({v, g}));
+}
+
+static tuple<Tensor, Tensor> weightNormWithNorms(Tensor v, Tensor g,
+                                                 int64_t dim) {
+  Tensor norms = normExceptDim(widen(v), 2, v.axis(dim));
+  return {weightNorm(v, reshape(g, norms.shape()), v.axis(dim)),
+          g.dtype() == DType::BFloat16 ? norms : norms.to(g.dtype())};
+}
+
 void addNorms(OpTable &ops) {
   using T = Tensor;
   using M = MaybeTensor;
@@ -306,6 +330,10 @@ void addNorms(OpTable &ops) {
         return tuple(y, savedMean, savedRstd, full({0}, 0, DType::UInt8),
                      newMean, newVariance);
       });
+
+  ops.define("aten.norm_except_dim", normExceptDim);
+  ops.define("aten._weight_norm", weightNorm);
+  ops.define("aten._weight_norm_interface", weightNormWithNorms);
 }
 
 } // namespace taper::ops

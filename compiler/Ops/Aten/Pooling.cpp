@@ -1,4 +1,4 @@
-// Max and average pools, with fixed or adaptive windows.
+// Max and average pools, with fixed, adaptive or fractional windows.
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Gradients.h"
 #include "compiler/Ops/Aten/Windows.h"
@@ -89,8 +89,21 @@ Spans Pool::getSpans(size_t i) const {
           window[i], step};
 }
 
+/// The position in `flat`, below `area`, of each maximum over `inner`. PyTorch
+/// picks the first of equal maxima, but the last NaN.
+static Tensor locateMaxima(const Tensor &windows, const Ints &inner,
+                           const Tensor &maxima, const Tensor &isInside,
+                           const Tensor &flat, const Size &area) {
+  Tensor isMaximum = isInside & (windows == unsqueeze(maxima, inner));
+  Tensor first = amin(select(isMaximum, flat, area), inner);
+  if (!windows.isFloat())
+    return first;
+  return select(isNan(maxima),
+                amax(select(isInside & isNan(windows), flat, -1), inner),
+                first);
+}
+
 /// Where in its (batch, channel) plane each window of `x` has its maximum.
-/// PyTorch picks the first of equal maxima, but the last NaN.
 static Tensor findMaxima(const Tensor &x, const std::vector<Spans> &spans,
                          const Tensor &maxima) {
   auto spatial = static_cast<int64_t>(spans.size());
@@ -112,14 +125,8 @@ static Tensor findMaxima(const Tensor &x, const std::vector<Spans> &spans,
     axes.push_back(i + 2);
     inner.push_back(i + 2 + spatial);
   }
-  Tensor windows = gather(x, indices, axes, 2);
-  Tensor isMaximum = isInside & (windows == unsqueeze(maxima, inner));
-  Tensor first = amin(select(isMaximum, flat, area), inner);
-  if (!x.isFloat())
-    return first;
-  return select(isNan(maxima),
-                amax(select(isInside & isNan(windows), flat, -1), inner),
-                first);
+  return locateMaxima(gather(x, indices, axes, 2), inner, maxima, isInside,
+                      flat, area);
 }
 
 //===-- Fixed windows -----------------------------------------------------===//
@@ -313,6 +320,80 @@ static Tensor adaptiveAvgPoolBackward(Tensor gradOutput, Tensor input) {
   return withBatchOf(input, broadcastTo(grad.to(input.dtype()), x.shape()));
 }
 
+//===-- Fractional windows and unpooling ----------------------------------===//
+
+/// `samples` has a number in [0, 1) for each plane and spatial axis.
+template <int Spatial>
+static tuple<Tensor, Tensor> fractionalMaxPool(Tensor input, Ints kernel,
+                                               Shape counts, Tensor samples) {
+  Tensor x = withBatch(input, Spatial);
+  Ints window = perAxis(kernel, Spatial, 1, "kernel_size");
+  require(counts.size() == Spatial,
+          "the output size must have {0} values, but is {1}", Spatial, counts);
+  requireCounts(counts);
+  require(x.isFloat() && samples.dtype() == x.dtype() && samples.rank() == 3,
+          "the input and the samples, of 3 dims, must have one float dtype, "
+          "but are {0} and {1} of shape {2}",
+          x.dtype(), samples.dtype(), samples.shape());
+  require(samples.size(0) >= x.size(0) && samples.size(1) == x.size(1) &&
+              samples.size(2) == Spatial,
+          "the samples must have the shape [{0}, {1}, {2}], but have {3}",
+          x.size(0), x.size(1), Spatial, samples.shape());
+  // (batch, channels, positions..., window...).
+  Shape shape = {x.size(0), x.size(1)};
+  shape.insert(shape.end(), counts.begin(), counts.end());
+  shape.insert(shape.end(), window.begin(), window.end());
+  Tensors indices = {iota(shape, 0), iota(shape, 1)};
+  Ints inner;
+  Tensor flat = 0;
+  Size area = 1;
+  for (int i = 0; i < Spatial; ++i) {
+    Size room = x.size(i + 2) - window[i];
+    require(counts[i] <= room + 1,
+            "{0} windows of size {1} do not fit the input {2}", counts, window,
+            input.shape());
+    // Images list the width first. The starts round as the input's dtype does.
+    Tensor sample =
+        gather(samples, {indices[0], indices[1], Spatial == 2 ? 1 - i : i},
+               {0, 1, 2}, 0);
+    Tensor step = Tensor(room).to(x.dtype()) /
+                  Tensor(max(counts[i] - 1, 1)).to(x.dtype());
+    Tensor number = iota(shape, i + 2);
+    Tensor start = ((number + sample) * step).to(DType::Int64) -
+                   (sample * step).to(DType::Int64);
+    inner.push_back(i + 2 + Spatial);
+    indices.push_back(select(number == counts[i] - 1, room, start) +
+                      iota(shape, inner.back()));
+    flat = flat * x.size(i + 2) + indices.back();
+    area *= x.size(i + 2);
+  }
+  Tensor windows = gather(x, indices, x.allAxes(), 0);
+  Tensor maxima = amax(windows, inner);
+  return {withBatchOf(input, maxima),
+          withBatchOf(input,
+                      locateMaxima(windows, inner, maxima, true, flat, area))};
+}
+
+template <int Spatial>
+static Tensor maxUnpool(Tensor input, Tensor indices, Shape sizes) {
+  require(indices.dtype() == DType::Int64 &&
+              sameShape(indices.shape(), input.shape()),
+          "the indices must be int64 of shape {0}, but are {1} of shape {2}",
+          input.shape(), indices.dtype(), indices.shape());
+  require(sizes.size() == Spatial,
+          "the output size must have {0} values, but is {1}", Spatial, sizes);
+  requireCounts(sizes);
+  Tensor x = flatten(withBatch(input, Spatial), 2, 2 + Spatial);
+  Size area = product(sizes);
+  Tensor places = reshape(indices, x.shape());
+  places = guard(places, (places >= 0) & (places < area),
+                 "index {0} is out of range for an output of size {1}", sizes);
+  Tensor y = scatter(full({x.size(0), x.size(1), area}, 0, x.dtype()),
+                     {iota(x.shape(), 0), iota(x.shape(), 1), places},
+                     {0, 1, 2}, 0, x);
+  return withBatchOf(input, unflatten(y, 2, sizes));
+}
+
 template <int Spatial>
 static void addPools(OpTable &ops) {
   std::string pool = "_pool" + std::to_string(Spatial) + "d";
@@ -324,6 +405,7 @@ static void addPools(OpTable &ops) {
     ops.define("aten.avg" + pool, avgPool1d);
   } else {
     ops.define("aten.avg" + pool, avgPool<Spatial>);
+    ops.define("aten.fractional_max" + pool, fractionalMaxPool<Spatial>);
     ops.define("aten._adaptive_avg" + pool, adaptiveAvgPool<Spatial>);
     ops.define("aten.avg" + pool + "_backward", avgPoolBackward<Spatial>);
     ops.define("aten._adaptive_avg" + pool + "_backward",
@@ -335,6 +417,12 @@ void addPooling(OpTable &ops) {
   addPools<1>(ops);
   addPools<2>(ops);
   addPools<3>(ops);
+  ops.define("aten.max_unpool2d", maxUnpool<2>);
+  ops.define("aten.max_unpool3d",
+             [](Tensor x, Tensor indices, Shape sizes, Ints stride, Unused) {
+               perAxis(stride, 3, 1, "stride");
+               return maxUnpool<3>(x, indices, sizes);
+             });
 }
 
 } // namespace taper::ops

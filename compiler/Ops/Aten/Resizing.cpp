@@ -1,14 +1,16 @@
-// Nearest, linear and cubic resizing, one spatial axis at a time.
+// Nearest, linear, cubic and Lanczos resizing, one spatial axis at a time.
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Gradients.h"
+#include "compiler/Ops/Aten/Interpolation.h"
 
 #include <bit>
+#include <numbers>
 
 namespace taper::ops {
 
 namespace {
 
-enum class Mode : uint8_t { Nearest, NearestExact, Linear, Cubic };
+enum class Mode : uint8_t { Nearest, NearestExact, Linear, Cubic, Lanczos };
 
 using Factor = optional<Scalar>;
 
@@ -39,11 +41,18 @@ struct Axis {
   }
 };
 
-/// Each result element blends neighbours, of which the first is at `base`.
-/// Those outside repeat the edge.
-struct Taps {
-  Tensor base;
-  Tensors weights;
+/// The elements that each result along an axis blends. Both are (results,
+/// taps).
+struct Filter {
+  Tensor indices, weights;
+
+  /// Shaped for `x`, with the taps as a new axis after `axis`.
+  Tensor getWeightsFor(const Tensor &x, int64_t axis) const {
+    Tensor shaped = weights;
+    for (int64_t later = axis + 1; later < x.rank(); ++later)
+      shaped = unsqueeze(shaped, {shaped.rank()});
+    return shaped;
+  }
 };
 
 } // namespace
@@ -70,50 +79,119 @@ static Tensor resizeNearest(const Tensor &x, const Axis &along, bool isExact) {
   return take(x, along.axis, findNearest(along, isExact, x.rank() == 4));
 }
 
-static Tensor blend(const Tensor &x, int64_t axis, const Taps &taps) {
-  const auto &[base, weights] = taps;
-  Tensor first = base.to(DType::Int64);
+/// The first neighbour of each result, and the weights from there on.
+static std::pair<Tensor, Tensors> getNeighbours(Mode mode, const Axis &along,
+                                                DType dtype) {
+  Tensor center = along.getCenters(dtype);
+  if (mode == Mode::Linear)
+    center = select(along.to == along.from, iota(along.to).to(dtype),
+                    maximum(center, 0));
+  Tensor base = minimum(floor(center), along.from - 1);
+  Tensor t = minimum(center - base, 1);
+  if (mode == Mode::Linear)
+    return {base.to(DType::Int64), {1 - t, t}};
+  return {(base - 1).to(DType::Int64), getCubicWeights(t)};
+}
+
+/// Adds up neighbours. Those outside repeat the edge.
+static Tensor blend(Mode mode, const Tensor &x, const Axis &along) {
+  if (mode == Mode::Linear && along.to.equals(along.from))
+    return x;
+  auto [first, weights] = getNeighbours(mode, along, x.dtype());
   optional<Tensor> total;
   for (size_t i = 0; i < weights.size(); ++i) {
-    Tensor term = take(x, axis, i ? first + i : first) *
-                  alongAxis(weights[i], axis, x.rank());
+    Tensor term = take(x, along.axis, i ? first + i : first) *
+                  alongAxis(weights[i], along.axis, x.rank());
     total = total ? *total + term : term;
   }
   return *total;
 }
 
-static Taps getLinearTaps(const Axis &along, DType dtype) {
-  Tensor center = select(along.to == along.from, iota(along.to).to(dtype),
-                         maximum(along.getCenters(dtype), 0));
-  Tensor base = minimum(floor(center), along.from - 1);
-  Tensor t = minimum(center - base, 1);
-  return {base, {1 - t, t}};
+//===-- Antialiasing and bytes --------------------------------------------===//
+
+/// `blend` as a filter, in which the edge has one weight for all its repeats.
+static Filter getPlainFilter(Mode mode, const Axis &along, DType dtype) {
+  auto [first, weights] = getNeighbours(mode, along, dtype);
+  Tensor indices = unsqueeze(maximum(first, 0), {1}) + iota(weights.size());
+  Tensor merged = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    Tensor index = unsqueeze(clamp(first + i, 0, along.from - 1), {1});
+    merged = merged + select(index == indices, unsqueeze(weights[i], {1}), 0);
+  }
+  return {indices, merged};
 }
 
-static Tensor resizeLinear(const Tensor &x, const Axis &along) {
+static int64_t getRadius(Mode mode) {
+  return mode == Mode::Linear ? 1 : mode == Mode::Cubic ? 2 : 3;
+}
+
+/// Pillow's kernels, at distances below their radius.
+static Tensor evaluateKernel(Mode mode, const Tensor &d) {
+  if (mode == Mode::Linear)
+    return 1 - d;
+  if (mode == Mode::Cubic)
+    return select(d < 1, cubicNear(d, -0.5), cubicFar(d, -0.5));
+  Tensor angle = d * std::numbers::pi;
+  return select(d < 1e-8, 1, 3 * sin(angle) * sin(angle / 3) / (angle * angle));
+}
+
+/// When shrinking, the kernel stretches to cover the whole input.
+static Filter getStretchedFilter(Mode mode, const Axis &along, DType dtype) {
+  int64_t radius = getRadius(mode);
+  Size longestStep =
+      ceilDiv(along.from, max(along.to - along.alignsCorners, 1));
+  if (along.factor)
+    longestStep =
+        max(longestStep,
+            select(*along.factor > 0, 1 / *along.factor, Scalar(1.0)).ceil());
+  Tensor step = along.getStep(dtype), stretch = maximum(step, 1);
+  Tensor center = unsqueeze((iota(along.to).to(dtype) + 0.5) * step, {1});
+  auto getEdge = [&](const Tensor &x) {
+    return clamp(x + 0.5, 0, along.from).to(DType::Int64);
+  };
+  Tensor indices = getEdge(center - radius * stretch) +
+                   iota(min(2 * radius * longestStep + 1, along.from));
+  Tensor distance = abs((indices - center + 0.5) * (1 / stretch));
+  Tensor weights = select((indices < getEdge(center + radius * stretch)) &
+                              (distance < radius),
+                          evaluateKernel(mode, distance), 0);
+  Tensor total = sum(weights, {1}, kKeepAxes);
+  return {indices, weights / select(total == 0, 1, total)};
+}
+
+static Tensor applyFilter(const Tensor &x, int64_t axis, const Filter &filter) {
+  Tensor weights = filter.getWeightsFor(x, axis);
+  // Spare taps must not spread a NaN.
+  return sum(select(weights == 0, 0, take(x, axis, filter.indices) * weights),
+             {axis + 1});
+}
+
+/// PyTorch scales the weights to fill an int16, and rounds after each axis.
+static Tensor filterBytes(const Tensor &x, int64_t axis, const Filter &filter) {
+  constexpr int64_t kMostBits = 22;
+  Tensor scaled = amax(filter.weights, {0, 1}) * (2 << iota(kMostBits)) + 0.5;
+  Tensor bits = sum((scaled < 1 << 15).to(DType::Int64), {0});
+  Tensor weights = filter.weights * (1 << bits);
+  weights = (weights + copySign(0.5, weights)).to(DType::Int32);
+  Tensor total = applyFilter(x, axis, {filter.indices, weights});
+  return clamp((total + (1 << (bits - 1))) >> bits, 0, 255).to(DType::UInt8);
+}
+
+static Tensor resizeByFilter(Mode mode, const Tensor &x, Axis along,
+                             bool antialiases) {
   if (along.to.equals(along.from))
     return x;
-  return blend(x, along.axis, getLinearTaps(along, x.dtype()));
+  // An axis that keeps its size is left alone.
+  if (along.factor)
+    along.factor = select(along.to == along.from, Scalar(1.0), *along.factor);
+  DType dtype = x.isFloat() ? x.dtype() : DType::Float64;
+  Filter filter = antialiases ? getStretchedFilter(mode, along, dtype)
+                              : getPlainFilter(mode, along, dtype);
+  return x.isFloat() ? applyFilter(x, along.axis, filter)
+                     : filterBytes(x, along.axis, filter);
 }
 
-// Keys' cubic convolution, with PyTorch's choice of its free parameter.
-static Taps getCubicTaps(const Axis &along, DType dtype) {
-  constexpr double a = -0.75;
-  auto near = [](const Tensor &d) {
-    return ((a + 2) * d - (a + 3)) * d * d + 1;
-  };
-  auto far = [](const Tensor &d) {
-    return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
-  };
-  Tensor center = along.getCenters(dtype);
-  Tensor base = minimum(floor(center), along.from - 1);
-  Tensor t = minimum(center - base, 1);
-  return {base - 1, {far(t + 1), near(t), near(1 - t), far(2 - t)}};
-}
-
-static Tensor resizeCubic(const Tensor &x, const Axis &along) {
-  return blend(x, along.axis, getCubicTaps(along, x.dtype()));
-}
+//===-- Operators ---------------------------------------------------------===//
 
 static void requireSpatial(const Tensor &x, size_t spatial, size_t given) {
   require(x.rank() == spatial + 2 && given == spatial,
@@ -123,55 +201,55 @@ static void requireSpatial(const Tensor &x, size_t spatial, size_t given) {
 }
 
 static Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
-                     const std::vector<Factor> &factors, bool alignsCorners) {
+                     const std::vector<Factor> &factors, bool alignsCorners,
+                     bool antialiases) {
   requireSpatial(input, factors.size(), sizes.size());
   for (size_t i = 0; i < sizes.size(); ++i)
     require(input.size(i + 2) > 0 && sizes[i] > 0,
             "cannot resize {0} to {1}; spatial sizes must be positive",
             input.shape(), sizes);
-  bool blends = mode == Mode::Linear || mode == Mode::Cubic;
-  if (blends && !input.isFloat())
-    unsupported("elements of {0}", input.dtype());
+  bool blends = mode != Mode::Nearest && mode != Mode::NearestExact;
+  bool blendsBytes = blends && input.dtype() == DType::UInt8;
+  require(!blends || input.isFloat() || (blendsBytes && sizes.size() == 2),
+          "the input must hold floats, or be an image of uint8, but is {0}",
+          input.dtype());
+  bool filters = antialiases || blendsBytes;
+  Tensor x = blends ? widen(input) : input;
+  auto resizeAxes = [&] {
+    Tensor y = x;
+    for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
+      Axis along = {axis, x.size(axis), sizes[axis - 2], factors[axis - 2],
+                    alignsCorners};
+      y = filters  ? resizeByFilter(mode, y, along, antialiases)
+          : blends ? blend(mode, y, along)
+                   : resizeNearest(y, along, mode == Mode::NearestExact);
+    }
+    return y;
+  };
+  if (filters)
+    return resizeAxes().to(input.dtype());
   static constexpr const char *names[] = {"nearest", "nearest_exact", "linear",
                                           "cubic"};
-  Tensor x = blends ? widen(input) : input;
-  Tensor resized = composite(
-      "resize", {x},
-      {{"mode", names[static_cast<int>(mode)]},
-       {"align_corners", alignsCorners},
-       {"has_factors", factors.front().has_value()}},
-      [&] {
-        Tensor y = x;
-        for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
-          Axis along = {axis, x.size(axis), sizes[axis - 2], factors[axis - 2],
-                        alignsCorners};
-          y = mode == Mode::Linear ? resizeLinear(y, along)
-              : mode == Mode::Cubic
-                  ? resizeCubic(y, along)
-                  : resizeNearest(y, along, mode == Mode::NearestExact);
-        }
-        return y;
-      });
-  return resized.to(input.dtype());
+  return composite("resize", {x},
+                   {{"mode", names[static_cast<int>(mode)]},
+                    {"align_corners", alignsCorners},
+                    {"has_factors", factors.front().has_value()}},
+                   resizeAxes)
+      .to(input.dtype());
 }
 
-static Tensor blendBackward(const Tensor &grad, const Axis &along,
-                            const Taps &taps) {
-  Tensors terms;
-  for (const Tensor &weight : taps.weights)
-    terms.push_back(unsqueeze(grad * alongAxis(weight, along.axis, grad.rank()),
-                              {along.axis}));
-  Tensor sources =
-      taps.base.to(DType::Int64) + unsqueeze(iota(terms.size()), {1});
-  return takeBackward(concat(terms, along.axis), along.axis, sources,
-                      along.from);
+static Tensor filterBackward(const Tensor &grad, const Axis &along,
+                             const Filter &filter) {
+  Tensor terms = unsqueeze(grad, {along.axis + 1}) *
+                 filter.getWeightsFor(grad, along.axis);
+  return takeBackward(terms, along.axis, filter.indices, along.from);
 }
 
 /// `shape` is that of the input.
 static Tensor resizeBackward(Mode mode, const Tensor &gradOutput,
                              const Shape &sizes, const Shape &shape,
                              const std::vector<Factor> &factors,
-                             bool alignsCorners) {
+                             bool alignsCorners, bool antialiases) {
   requireSpatial(full(shape, 0, gradOutput.dtype()), factors.size(),
                  sizes.size());
   Shape resized = {shape[0], shape[1]};
@@ -183,10 +261,12 @@ static Tensor resizeBackward(Mode mode, const Tensor &gradOutput,
     require(along.from > 0 && along.to > 0,
             "cannot resize {0} to {1}; spatial sizes must be positive", shape,
             sizes);
-    if (mode == Mode::Linear)
-      grad = blendBackward(grad, along, getLinearTaps(along, grad.dtype()));
-    else if (mode == Mode::Cubic)
-      grad = blendBackward(grad, along, getCubicTaps(along, grad.dtype()));
+    if (antialiases)
+      grad = filterBackward(grad, along,
+                            getStretchedFilter(mode, along, grad.dtype()));
+    else if (mode == Mode::Linear || mode == Mode::Cubic)
+      grad = filterBackward(grad, along,
+                            getPlainFilter(mode, along, grad.dtype()));
     else
       grad = takeBackward(grad, axis,
                           findNearest(along, mode == Mode::NearestExact, true),
@@ -195,39 +275,74 @@ static Tensor resizeBackward(Mode mode, const Tensor &gradOutput,
   return grad.to(gradOutput.dtype());
 }
 
-template <Mode How, int Spatial>
-static Tensor resizeByEither(Tensor x, optional<Shape> sizes,
-                             bool alignsCorners,
-                             optional<std::vector<Scalar>> factors) {
-  require(sizes.has_value() != factors.has_value(),
-          "exactly one of the output size and the factors must be given");
-  if (sizes)
-    return resize(How, x, *sizes, std::vector<Factor>(Spatial), alignsCorners);
-  requireSpatial(x, Spatial, factors->size());
+static Shape scaleSizes(const Tensor &x, const std::vector<Scalar> &factors) {
   Shape scaled;
-  for (const Scalar &factor : *factors) {
+  for (const Scalar &factor : factors) {
     Size size = x.size(scaled.size() + 2);
     // A whole factor keeps the size an exact expression.
     scaled.push_back(factor.isConstant() && (factor == factor.floor()).isTrue()
                          ? size * factor.toInt()
                          : (factor * size).floor());
   }
-  return resize(How, x, scaled, {factors->begin(), factors->end()},
-                alignsCorners);
+  return scaled;
+}
+
+template <Mode How, bool Antialiases, int Spatial>
+static Tensor resizeByEither(Tensor x, optional<Shape> sizes,
+                             bool alignsCorners,
+                             optional<std::vector<Scalar>> factors) {
+  require(sizes.has_value() != factors.has_value(),
+          "exactly one of the output size and the factors must be given");
+  if (sizes)
+    return resize(How, x, *sizes, std::vector<Factor>(Spatial), alignsCorners,
+                  Antialiases);
+  requireSpatial(x, Spatial, factors->size());
+  return resize(How, x, scaleSizes(x, *factors),
+                {factors->begin(), factors->end()}, alignsCorners, Antialiases);
+}
+
+/// TorchScript's form of `F.interpolate`.
+static Tensor interpolate(Tensor x, optional<Shape> sizes,
+                          optional<std::vector<Scalar>> factors,
+                          std::string mode, optional<bool> alignsCorners,
+                          optional<bool> recomputes, bool antialiases) {
+  require(x.rank() >= 3 && x.rank() <= 5,
+          "the input must have 3 to 5 dims, but has the shape {0}", x.shape());
+  require(sizes.has_value() != factors.has_value(),
+          "exactly one of the output size and the factors must be given");
+  if (factors && (recomputes == true || mode == "area")) {
+    sizes = scaleSizes(x, *factors);
+    factors.reset();
+  }
+  std::string dims = std::to_string(x.rank() - 2) + "d";
+  if (mode == "area")
+    return call("aten.adaptive_avg_pool" + dims, x, *sizes);
+  if (mode == "nearest")
+    return call("aten.upsample_nearest" + dims + ".vec", x, sizes, factors);
+  if (mode == "nearest-exact")
+    return call("aten._upsample_nearest_exact" + dims + ".vec", x, sizes,
+                factors);
+  std::string name = antialiases ? "aten._upsample_" + mode + dims + "_aa.vec"
+                                 : "aten.upsample_" + mode + dims + ".vec";
+  if (!OpTable::get().find(name))
+    unsupported("the mode '{0}' on {1} dims", mode, x.rank());
+  return call(name, x, sizes, alignsCorners.value_or(false), factors);
 }
 
 /// `Factors` has a Factor for each spatial axis.
-template <Mode How, typename... Factors>
+template <Mode How, bool Antialiases, typename... Factors>
 static void addResize(OpTable &ops, const std::string &name) {
-  constexpr auto byEither = resizeByEither<How, sizeof...(Factors)>;
-  if constexpr (How == Mode::Linear || How == Mode::Cubic) {
+  constexpr auto byEither =
+      resizeByEither<How, Antialiases, sizeof...(Factors)>;
+  if constexpr (How != Mode::Nearest && How != Mode::NearestExact) {
     ops.define(name + ".vec", byEither);
     ops.define(name, [](Tensor x, Shape sizes, bool aligns, Factors... each) {
-      return resize(How, x, sizes, {each...}, aligns);
+      return resize(How, x, sizes, {each...}, aligns, Antialiases);
     });
     ops.define(name + "_backward", [](Tensor grad, Shape sizes, Shape shape,
                                       bool aligns, Factors... each) {
-      return resizeBackward(How, grad, sizes, shape, {each...}, aligns);
+      return resizeBackward(How, grad, sizes, shape, {each...}, aligns,
+                            Antialiases);
     });
   } else {
     ops.define(name + ".vec", [](Tensor x, optional<Shape> sizes,
@@ -235,11 +350,11 @@ static void addResize(OpTable &ops, const std::string &name) {
       return byEither(x, sizes, false, factors);
     });
     ops.define(name, [](Tensor x, Shape sizes, Factors... each) {
-      return resize(How, x, sizes, {each...}, false);
+      return resize(How, x, sizes, {each...}, false, false);
     });
     ops.define(name + "_backward", [](Tensor grad, Shape sizes, Shape shape,
                                       Factors... each) {
-      return resizeBackward(How, grad, sizes, shape, {each...}, false);
+      return resizeBackward(How, grad, sizes, shape, {each...}, false, false);
     });
   }
 }
@@ -247,16 +362,21 @@ static void addResize(OpTable &ops, const std::string &name) {
 void addResizing(OpTable &ops) {
   using enum Mode;
   using F = Factor;
-  addResize<Nearest, F>(ops, "aten.upsample_nearest1d");
-  addResize<Nearest, F, F>(ops, "aten.upsample_nearest2d");
-  addResize<Nearest, F, F, F>(ops, "aten.upsample_nearest3d");
-  addResize<NearestExact, F>(ops, "aten._upsample_nearest_exact1d");
-  addResize<NearestExact, F, F>(ops, "aten._upsample_nearest_exact2d");
-  addResize<NearestExact, F, F, F>(ops, "aten._upsample_nearest_exact3d");
-  addResize<Linear, F>(ops, "aten.upsample_linear1d");
-  addResize<Linear, F, F>(ops, "aten.upsample_bilinear2d");
-  addResize<Linear, F, F, F>(ops, "aten.upsample_trilinear3d");
-  addResize<Cubic, F, F>(ops, "aten.upsample_bicubic2d");
+  addResize<Nearest, false, F>(ops, "aten.upsample_nearest1d");
+  addResize<Nearest, false, F, F>(ops, "aten.upsample_nearest2d");
+  addResize<Nearest, false, F, F, F>(ops, "aten.upsample_nearest3d");
+  addResize<NearestExact, false, F>(ops, "aten._upsample_nearest_exact1d");
+  addResize<NearestExact, false, F, F>(ops, "aten._upsample_nearest_exact2d");
+  addResize<NearestExact, false, F, F, F>(ops,
+                                          "aten._upsample_nearest_exact3d");
+  addResize<Linear, false, F>(ops, "aten.upsample_linear1d");
+  addResize<Linear, false, F, F>(ops, "aten.upsample_bilinear2d");
+  addResize<Linear, false, F, F, F>(ops, "aten.upsample_trilinear3d");
+  addResize<Cubic, false, F, F>(ops, "aten.upsample_bicubic2d");
+  addResize<Linear, true, F, F>(ops, "aten._upsample_bilinear2d_aa");
+  addResize<Cubic, true, F, F>(ops, "aten._upsample_bicubic2d_aa");
+  addResize<Lanczos, true, F, F>(ops, "aten._upsample_lanczos2d_aa");
+  ops.define("aten.__interpolate.size_list_scale_list", interpolate);
 }
 
 } // namespace taper::ops

@@ -1,5 +1,5 @@
 // The fused layers that nn.MultiheadAttention and nn.TransformerEncoderLayer
-// call when no gradient is needed.
+// call when no gradient is needed, and rotary embeddings.
 #include "compiler/Ops/Aten/Families.h"
 
 namespace taper::ops {
@@ -89,7 +89,50 @@ static Tensor encoderLayer(Tensor x, int64_t width, int64_t heads,
   return x;
 }
 
+/// ONNX Runtime's operator, on (batch, heads, L, E) or (batch, L, heads * E).
+/// `positions` is (batch, L), or the first position alone.
+static Tensor rotaryEmbedding(Tensor input, Tensor positions, Tensor cosines,
+                              Tensor sines, int64_t interleaves,
+                              int64_t isPacked, int64_t heads, int64_t rotated,
+                              Scalar scale) {
+  if (isPacked || !scale.equals(1))
+    unsupported("packed batches, or a scale other than 1");
+  require((input.rank() == 3 || input.rank() == 4) && cosines.rank() == 2,
+          "expected an input of 3 or 4 dims and tables of 2, but got {0} and "
+          "{1}",
+          input.shape(), cosines.shape());
+  Size pairs = rotated > 0 ? rotated / 2 : cosines.size(1);
+  Tensor x = widen(input);
+  if (input.rank() == 3) {
+    Size width = heads > 0 ? floorDiv(x.size(2), heads) : 2 * pairs;
+    x = swapAxes(unflatten(x, 2, {floorDiv(x.size(2), width), width}), 1, 2);
+  }
+  require(2 * pairs <= x.size(3) && pairs <= cosines.size(1) &&
+              sameShape(sines.shape(), cosines.shape()),
+          "cannot rotate {0} pairs of {1} features with tables {2} and {3}",
+          pairs, x.size(3), cosines.shape(), sines.shape());
+  if (positions.rank() < 2)
+    positions = reshape(positions, {1, 1}) + iota(x.size(2));
+  auto lookUp = [&](const Tensor &table) {
+    Tensor rows = call("aten.embedding", slice(table, 1, 0, pairs), positions);
+    return unsqueeze(widen(rows), {1});
+  };
+  Tensor c = lookUp(cosines), s = lookUp(sines);
+  int64_t step = interleaves ? 2 : 1, axis = interleaves ? 4 : 3;
+  Tensor a = slice(x, 3, 0, pairs, step);
+  Tensor b = slice(x, 3, interleaves ? 1 : pairs, pairs, step);
+  Tensor turned = concat(
+      {unsqueeze(a * c - b * s, {axis}), unsqueeze(a * s + b * c, {axis})},
+      axis);
+  Tensor y = concat(
+      {flatten(turned, 3, 5), slice(x, 3, 2 * pairs, x.size(3) - 2 * pairs)},
+      3);
+  return reshape(input.rank() == 3 ? swapAxes(y, 1, 2) : y, input.shape())
+      .to(input.dtype());
+}
+
 void addTransformers(OpTable &ops) {
+  ops.define("onnx.rotary_embedding", rotaryEmbedding);
   ops.define("aten._native_multi_head_attention", multiHeadAttention);
   ops.define("aten._transformer_encoder_layer_fwd", encoderLayer);
 }

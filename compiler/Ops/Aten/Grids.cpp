@@ -1,0 +1,156 @@
+// Sampling an image on a grid of points, and making such grids.
+#include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Interpolation.h"
+
+namespace taper::ops {
+
+/// The sum over the taps of the axes that `indices` has not fixed yet.
+static Tensor blendRest(const Tensor &x, const std::vector<Taps> &taps,
+                        const Tensors &indices, const Tensor &isInside) {
+  auto last = [](const Tensor &y) {
+    return y.rank() ? unsqueeze(y, {y.rank()}) : y;
+  };
+  size_t done = indices.size() - 1;
+  if (done == taps.size()) {
+    Ints axes = x.allAxes();
+    axes.erase(axes.begin() + 1);
+    return select(last(isInside), gather(x, indices, axes, 0), 0);
+  }
+  optional<Tensor> total;
+  for (const Tap &tap : taps[done]) {
+    Tensor fits = (tap.position >= 0) & (tap.position < x.size(done + 2));
+    Tensors more = indices;
+    more.push_back(select(fits, tap.position, 0).to(DType::Int64));
+    Tensor term = blendRest(x, taps, more, done ? isInside & fits : fits) *
+                  last(tap.weight);
+    total = total ? *total + term : term;
+  }
+  return *total;
+}
+
+Tensor blendTaps(const Tensor &x, const Tensor &batch,
+                 const std::vector<Taps> &taps) {
+  return blendRest(x, taps, {batch}, true);
+}
+
+namespace {
+
+enum class Blend : uint8_t { Linear, Nearest, Cubic };
+enum class Outside : uint8_t { Zeros, Border, Reflection };
+
+/// One spatial axis of the image.
+struct GridAxis {
+  Size extent;
+  Outside outside;
+  bool alignsCorners;
+
+  /// From [-1, 1] to pixels.
+  Tensor toPixels(const Tensor &x) const {
+    return alignsCorners ? (x + 1) * (Scalar(extent - 1) / 2)
+                         : (x + 1) * (Scalar(extent) / 2) - 0.5;
+  }
+
+  Tensor bringInside(Tensor x) const {
+    if (outside == Outside::Zeros)
+      return x;
+    if (outside == Outside::Reflection) {
+      double edge = alignsCorners ? 0 : -0.5;
+      Size period = 2 * (alignsCorners ? max(extent - 1, 1) : extent);
+      Tensor distance = abs(x - edge);
+      Tensor rest = distance - floor(distance / period) * period;
+      x = minimum(rest, period - rest) + edge;
+    }
+    // This also takes NaN to the first pixel.
+    return minimum(select(x > 0, x, 0), extent - 1);
+  }
+
+  Taps getTaps(Blend blend, const Tensor &coordinate) const {
+    Tensor x = toPixels(coordinate);
+    if (blend == Blend::Linear)
+      return getLinearTaps(bringInside(x));
+    if (blend == Blend::Nearest)
+      return {{round(bringInside(x)), 1}};
+    Taps taps;
+    Tensor base = floor(x);
+    int64_t offset = -1;
+    for (const Tensor &weight : getCubicWeights(x - base))
+      taps.push_back({bringInside(base + offset++), weight});
+    return taps;
+  }
+};
+
+} // namespace
+
+/// The elements at `index` of the last axis.
+static Tensor component(const Tensor &x, int64_t index) {
+  return squeeze(slice(x, x.rank() - 1, index, 1), {x.rank() - 1});
+}
+
+static Tensor gridSample(Tensor input, Tensor grid, int64_t mode,
+                         int64_t padding, bool alignsCorners) {
+  int64_t spatial = input.rank() - 2;
+  require((spatial == 2 || spatial == 3) && grid.rank() == input.rank(),
+          "the input and the grid must both have 4 or 5 dims, but are {0} and "
+          "{1}",
+          input.shape(), grid.shape());
+  require(grid.size(0) == input.size(0) && grid.size(-1) == spatial,
+          "for the input {0} the grid must have that batch size and end in "
+          "{1}, but is {2}",
+          input.shape(), spatial, grid.shape());
+  require(input.isFloat() && grid.dtype() == input.dtype(),
+          "the input and the grid must have one float dtype, but are {0} and "
+          "{1}",
+          input.dtype(), grid.dtype());
+  require(
+      mode >= 0 && mode <= (spatial == 2 ? 2 : 1) && padding >= 0 &&
+          padding <= 2,
+      "there is no interpolation mode {0} with padding mode {1} in {2} dims",
+      mode, padding, spatial);
+  std::vector<Taps> taps;
+  for (int64_t i = 0; i < spatial; ++i) {
+    GridAxis axis = {input.size(i + 2), static_cast<Outside>(padding),
+                     alignsCorners};
+    require(axis.extent > 0, "cannot sample the empty image {0}",
+            input.shape());
+    Tensor coordinate = widen(component(grid, spatial - 1 - i));
+    // For volumes, PyTorch takes a point that is not finite to be outside.
+    if (spatial == 3 && axis.outside == Outside::Zeros)
+      coordinate = select(abs(coordinate) < kInfinity, coordinate, -4);
+    taps.push_back(axis.getTaps(static_cast<Blend>(mode), coordinate));
+  }
+  Tensor batch = alongAxis(iota(grid.size(0)), 0, spatial + 1);
+  return moveAxis(blendTaps(widen(input), batch, taps), spatial + 1, 1)
+      .to(input.dtype());
+}
+
+static Tensor affineGrid(Tensor theta, Shape size, bool alignsCorners) {
+  int64_t spatial = static_cast<int64_t>(size.size()) - 2;
+  require(spatial == 2 || spatial == 3,
+          "the size must have 4 or 5 values, but is {0}", size);
+  Shape expected = {size[0], spatial, spatial + 1};
+  require(theta.isFloat() && sameShape(theta.shape(), expected),
+          "theta must hold floats of shape {0}, but is {1} of shape {2}",
+          expected, theta.dtype(), theta.shape());
+  // (batch, spatial..., coordinate, column).
+  Tensor matrix = unsqueeze(widen(refine(theta, expected)),
+                            spatial == 2 ? Ints{1, 2} : Ints{1, 2, 3});
+  Tensor grid = component(matrix, spatial);
+  for (int64_t i = 0; i < spatial; ++i) {
+    Size count = size[i + 2];
+    Tensor line = (2 * iota(count) - (count - 1)).to(matrix.dtype()) /
+                  (alignsCorners ? max(count - 1, 1) : count);
+    grid = grid + alongAxis(line, i + 1, spatial + 2) *
+                      component(matrix, spatial - 1 - i);
+  }
+  return grid.to(theta.dtype());
+}
+
+void addGrids(OpTable &ops) {
+  for (auto name :
+       {"aten.grid_sampler", "aten.grid_sampler_2d", "aten.grid_sampler_3d",
+        "aten._grid_sampler_2d_cpu_fallback"})
+    ops.define(name, gridSample);
+  ops.define("aten.affine_grid_generator", affineGrid);
+}
+
+} // namespace taper::ops

@@ -1,0 +1,41 @@
+// Reading an image between its pixels.
+#pragma once
+
+#include "compiler/Ops/Builder.h"
+
+namespace taper::ops {
+
+/// The free parameter of Keys' cubic kernel, unless PyTorch antialiases.
+inline constexpr double kCubicSlope = -0.75;
+
+/// Keys' kernel at distances up to 1, and from 1 to 2.
+inline Tensor cubicNear(const Tensor &d, double a = kCubicSlope) {
+  return ((a + 2) * d - (a + 3)) * d * d + 1;
+}
+inline Tensor cubicFar(const Tensor &d, double a = kCubicSlope) {
+  return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a;
+}
+
+/// The weights of four neighbours, for a point `t` past the second.
+inline Tensors getCubicWeights(const Tensor &t) {
+  return {cubicFar(t + 1), cubicNear(t), cubicNear(1 - t), cubicFar(2 - t)};
+}
+
+/// A neighbour along one axis. Its position is a whole float.
+struct Tap {
+  Tensor position, weight;
+};
+using Taps = std::vector<Tap>;
+
+inline Taps getLinearTaps(const Tensor &position) {
+  Tensor base = floor(position), t = position - base;
+  return {{base, 1 - t}, {base + 1, t}};
+}
+
+/// Blends (batch, channels, spatial...) with some taps for each spatial axis,
+/// and zeros outside. `batch` and the taps broadcast to the result's shape, but
+/// for the channels, which come last.
+Tensor blendTaps(const Tensor &x, const Tensor &batch,
+                 const std::vector<Taps> &taps);
+
+} // namespace taper::ops
