@@ -448,7 +448,7 @@ static Tensors alignLabels(const Tensor &input, const Tensor &targets,
     Tensor next =
         logSumExp({logs, shift(logs, 1, -kInfinity),
                    select(maySkip, shift(logs, 2, -kInfinity), -kInfinity)}) +
-        squeeze(slice(emissions, 0, t, 1), {0});
+        take(emissions, 0, t);
     Operands after = {select(stepCounts > t, next, logs)};
     if (keepsSteps)
       after.emplace_back(scatter(before[1].getTensor(), {t}, {0}, 0,

@@ -110,8 +110,7 @@ Tensor Cell::run(const Tensor &x, Tensors &state, bool isReversed) const {
   };
   carried = loop(length, carried, [&](const Size &i, const Operands &before) {
     Size time = isReversed ? length - 1 - i : i;
-    Tensors next =
-        step(squeeze(slice(projected, 0, time, 1), {0}), getState(before));
+    Tensors next = step(take(projected, 0, time), getState(before));
     next.push_back(scatter(before.back().getTensor(), {time}, {0}, 0, next[0]));
     return Operands(next.begin(), next.end());
   });
