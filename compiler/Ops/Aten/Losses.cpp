@@ -145,7 +145,10 @@ static Tensor poissonLoss(Tensor input, Tensor target, bool isLogInput,
 
 static Tensor softMarginLoss(Tensor x, Tensor target, int64_t reduction) {
   require(x.isFloat(), "the input must hold floats, but is {0}", x.dtype());
-  return finish(log1p(exp(weigh(-widen(x), target))), reduction, x.dtype());
+  // PyTorch stores the odds in the input's dtype, where they may overflow.
+  Tensor odds = exp(weigh(-widen(x), target));
+  odds = select(isInf(odds.to(x.dtype())), kInfinity, odds);
+  return finish(log1p(odds), reduction, x.dtype());
 }
 
 static Tensor marginRankingLoss(Tensor a, Tensor b, Tensor target,

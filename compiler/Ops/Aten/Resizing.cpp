@@ -240,8 +240,9 @@ static Tensor resize(Mode mode, const Tensor &input, const Shape &sizes,
 
 static Tensor filterBackward(const Tensor &grad, const Axis &along,
                              const Filter &filter) {
-  Tensor terms = unsqueeze(grad, {along.axis + 1}) *
-                 filter.getWeightsFor(grad, along.axis);
+  Tensor weights = filter.getWeightsFor(grad, along.axis);
+  Tensor terms =
+      select(weights == 0, 0, unsqueeze(grad, {along.axis + 1}) * weights);
   return takeBackward(terms, along.axis, filter.indices, along.from);
 }
 
