@@ -136,7 +136,7 @@ static Tensor affineGrid(Tensor theta, Shape size, bool alignsCorners) {
                             spatial == 2 ? Ints{1, 2} : Ints{1, 2, 3});
   Tensor grid = component(matrix, spatial);
   for (int64_t i = 0; i < spatial; ++i) {
-    Size count = size[i + 2];
+    const Size &count = size[i + 2];
     Tensor line = (2 * iota(count) - (count - 1)).to(matrix.dtype()) /
                   (alignsCorners ? max(count - 1, 1) : count);
     grid = grid + alongAxis(line, i + 1, spatial + 2) *
