@@ -5,6 +5,7 @@ list(TRANSFORM families REPLACE "FAMILY\\((.*)\\)" "Aten/\\1.cpp")
 taper_library(TaperOps EXCEPTIONS
   SOURCES
     ArgumentSizes.cpp
+    Aten/Matrices.cpp
     Builder.cpp
     Calls.cpp
     Control.cpp

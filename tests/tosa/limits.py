@@ -14,6 +14,7 @@ _BY_REASON = {
         "test_elementwise: promotion",
         "test_elementwise: variants",
         "test_founding_cases: every_overload",
+        "test_linalg: spectra",
         "test_movement: casts",
         "test_reductions: bool_totals",
         "test_reductions: integer_totals",

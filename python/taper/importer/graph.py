@@ -12,6 +12,7 @@ from typing import Any
 import sympy
 import torch
 from torch._ops import OpOverload
+from torch._prims_common import is_contiguous_or_false
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
@@ -36,6 +37,8 @@ from taper.importer.types import (
 
 aten = torch.ops.aten
 
+#: These also return the factors of their input, or of its transpose if it is contiguous.
+_DETERMINANTS = (aten._linalg_det.default, aten._linalg_slogdet.default)
 #: By the name of a type in a schema.
 _SCALAR_TYPES = {"int": INT, "SymInt": INT, "float": FLOAT, "bool": BOOL, "SymBool": BOOL}
 _ELEMENT_TYPES = {
@@ -249,6 +252,8 @@ class GraphImporter:
         args = list(map_arg(given, self.__getitem__))
         if op.overloadpacket in aliases.STRIDED:
             self._address_memory(given[0], op, args)
+        if op in _DETERMINANTS and not is_contiguous_or_false(matrix := given[0].meta["val"]):
+            args[0] = self._emit(aten.transpose.int, [args[0], -2, -1], matrix)
         return self._emit(schemas.choose_overload(node), args, node.meta.get("val"))
 
     def _emit(self, op: OpOverload[..., Any], args: Sequence[Any], traced: Any) -> object:
