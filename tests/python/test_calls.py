@@ -135,8 +135,8 @@ def test_refusals():
         taper.compile(blended, (X,))
     with pytest.raises(taper.Error, match=r"no operator is named 'taper_calls\.blnd'"):
         taper.lower(blended, (X,), to="linalg", keep="taper_calls.blnd")
-    with pytest.raises(taper.UnsupportedError, match="linalg_matrix_exp"):
-        taper.lower(torch.linalg.matrix_exp, (torch.eye(2),), to="linalg")
+    with pytest.raises(taper.UnsupportedError, match="linalg_eigvals"):
+        taper.lower(torch.linalg.eigvals, (torch.eye(2),), to="linalg")
     core = taper.lower(torch.relu, (X,), to="core")
     with pytest.raises(taper.Error, match="`keep` needs the operators"):
         taper.lower(core, to="linalg", keep="aten.relu")

@@ -311,7 +311,7 @@ def helper(x):
 
 class Strange(nn.Module):
     def forward(self, x):
-        return helper(helper(x)) + torch.linalg.matrix_exp(x)
+        return helper(helper(x)) + torch.linalg.eigvals(x)
 
 
 def place_of(function, offset):
@@ -324,7 +324,7 @@ def test_one_message_lists_every_missing_operator():
         taper.lower(model, (torch.randn(2, 2),), to="core")
     lines = str(caught.value).splitlines()
     (custom,) = (line for line in lines if "taper_tests.mystery" in line)
-    (builtin,) = (line for line in lines if "aten.linalg_matrix_exp" in line)
+    (builtin,) = (line for line in lines if "aten.linalg_eigvals" in line)
     assert re.search(r"\b2\b", custom)
     assert "1.0" in custom and place_of(helper, 1) in custom
     assert "1.0" in builtin and place_of(Strange.forward, 1) in builtin

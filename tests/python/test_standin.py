@@ -267,9 +267,9 @@ class TestExportAndImport:
         torch.testing.assert_close(torch_mlir.compile(module)(a[:3], b, c), chain(a[:3], b, c))
 
     def test_failed_lowering(self):
-        with pytest.raises(TorchMlirCompilerError, match="linalg_matrix_exp") as caught:
+        with pytest.raises(TorchMlirCompilerError, match="linalg_eigvals") as caught:
             fx.export_and_import(
-                torch.linalg.matrix_exp, torch.eye(2), output_type="linalg-on-tensors"
+                torch.linalg.eigvals, torch.eye(2), output_type="linalg-on-tensors"
             )
         assert isinstance(caught.value, torch_mlir.UnsupportedError)
 
@@ -351,17 +351,17 @@ class TestModule:
         torch.testing.assert_close(torch_mlir.compile(module)(x), model(x))
 
     def test_failed_pipeline_gives_a_command_that_fails_too(self):
-        module = fx.export_and_import(torch.linalg.matrix_exp, torch.eye(2))
+        module = fx.export_and_import(torch.linalg.eigvals, torch.eye(2))
         before = str(module)
         with pytest.raises(
-            TorchMlirCompilerError, match=r"(?s)^Lowering failed.*matrix_exp"
+            TorchMlirCompilerError, match=r"(?s)^Lowering failed.*eigvals"
         ) as caught:
             run_pipeline_with_repro_report(module, TO_LINALG, "Lowering")
         assert str(module) == before
         tool, *arguments = shlex.split(str(caught.value).rpartition("$ ")[2])
         tool = shutil.which(tool, path=Path(__file__).parents[2] / "build" / "bin") or tool
         repeated = subprocess.run([tool, *arguments], capture_output=True, text=True, check=False)
-        assert repeated.returncode == 1 and "matrix_exp" in repeated.stderr
+        assert repeated.returncode == 1 and "eigvals" in repeated.stderr
 
     def test_wrong_pipeline(self, module):
         with pytest.raises(TorchMlirCompilerError, match="no-such-pass"):
