@@ -6,9 +6,13 @@ import re
 from pathlib import Path
 
 import torch
+import torch.ao.quantization.fx._decomposed  # Registers PT2E's operators.
 
 TABLE = Path(__file__).resolve().parents[1] / "compiler" / "Torch" / "Schemas.def"
 NAMESPACES = ("aten", "prim", "prims")
+QUANTIZED = re.compile(
+    r"quantized_decomposed::((de)?quantize_per_(tensor|channel)|choose_qparams(_symmetric)?)"
+)
 # Types that only TorchScript programs have, and variadic arguments.
 FOREIGN = re.compile(r"\.\.\.|\b(Dict|RRef|Future|Await|Storage|Stream|__torch__|Any\w+Type)\b")
 
@@ -34,15 +38,6 @@ EXTRA = (
     "float scale) -> Tensor",
     "per_tensor_affine::create(Tensor int_repr, float scale, int offset) -> Tensor",
     "quantized::linear(Tensor X, Any W_prepack, float Y_scale_i, int Y_zero_point_i) -> Tensor",
-    "quantized_decomposed::dequantize_per_channel(Tensor input, Tensor scales, "
-    "Tensor? zero_points, int axis, int quant_min, int quant_max, ScalarType dtype, *, "
-    "ScalarType? out_dtype=None) -> Tensor",
-    "quantized_decomposed::dequantize_per_tensor(Tensor input, float scale, int zero_point, "
-    "int quant_min, int quant_max, ScalarType dtype, *, ScalarType? out_dtype=None) -> Tensor",
-    "quantized_decomposed::quantize_per_channel(Tensor input, Tensor scales, Tensor zero_points, "
-    "int axis, int quant_min, int quant_max, ScalarType dtype) -> Tensor",
-    "quantized_decomposed::quantize_per_tensor(Tensor input, float scale, int zero_point, "
-    "int quant_min, int quant_max, ScalarType dtype) -> Tensor",
     "torchvision::deform_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor mask, "
     "Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, "
     "SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, "
@@ -58,7 +53,7 @@ EXTRA = (
 
 def is_expressible(schema: torch.FunctionSchema) -> bool:
     """Whether the dialect has the schema's types. Most of its lists are flat and immutable."""
-    if name_of(schema) in CONTAINERS:
+    if name_of(schema) in CONTAINERS or QUANTIZED.fullmatch(schema.name):
         return True
     if schema.name.split("::")[0] not in NAMESPACES or FOREIGN.search(str(schema)):
         return False

@@ -288,9 +288,7 @@ bool FunctionLowering::becomesCall(Operation *op) const {
   if (auto aten = dyn_cast<torch::AtenOp>(op)) {
     const torch::Schema &schema = aten.getSchema();
     // These have ops only because torch-mlir's text does.
-    if (calls != Calls::Named &&
-        (schema.name.starts_with("torchvision.") ||
-         schema.name.starts_with("quantized_decomposed.")))
+    if (calls != Calls::Named && schema.name.starts_with("torchvision."))
       return true;
     return isNamed(schema, keep) &&
            (calls == Calls::All || !OpTable::get().find(schema.name));

@@ -86,9 +86,9 @@ def test_size_that_would_change_the_rank_raises():
 
 def test_missing_features_join_missing_operators():
     def function(x):
-        return torch.special.airy_ai(torch.special.airy_ai(x)), (x > 0) ** True
+        return torch._standard_gamma_grad(x, torch._standard_gamma_grad(x, x)), (x > 0) ** True
 
     with pytest.raises(taper.UnsupportedError) as error:
         taper.compile(function, (TABLE,))
-    assert "aten.special_airy_ai (2 uses)" in str(error.value)
+    assert "aten._standard_gamma_grad (2 uses)" in str(error.value)
     assert "aten.pow.Tensor_Scalar with a bool base" in str(error.value)

@@ -58,6 +58,21 @@ def moments(x):
     ]
 
 
+def statistics(x, q):
+    return [
+        tuple(x.cummax(1)),
+        tuple(x.round().cummin(0)),
+        (x * 100).logcumsumexp(1),
+        tuple(x.aminmax(dim=1)),
+        x.nanmean(1),
+        x.quantile(q, 1, keepdim=True),
+        x.nanquantile(q, interpolation="nearest"),
+        x.nanquantile(0.3, 0, interpolation="midpoint"),
+        x.renorm(2, 0, 2.0),
+        torch.dist(x, x[0], 3),
+    ]
+
+
 def layer_norms(x, w, b):
     return [
         F.layer_norm(x, (4,), w, b),
@@ -121,6 +136,12 @@ CASES = {
         given([[1.0, NAN, 3.0, NAN], [-INF] * 4, [0.0, INF, 2.0, INF]]),
     ),
     "moments": Case(moments, floats(B, N, 3)),
+    "statistics": Case(statistics, floats(N, M), given([0.0, 0.4, 1.0])),
+    "special_statistics": Case(
+        statistics,
+        given([[1.0, NAN, 3.0, NAN], [-INF, -INF, 2.0, 2.0], [0.0, INF, 2.0, INF], [NAN] * 4]),
+        given(0.5),
+    ),
     "variance_far_from_zero": Case(lambda x: (x + 1000).var(), ints(64, dtype=torch.float32)),
     "layer_norms": Case(layer_norms, floats(B, N, 4), floats(4), floats(4)),
     "channel_norms": Case(channel_norms, floats(B, 6, N), *[floats(6)] * 3, positive(6)),

@@ -16,10 +16,13 @@ _BY_REASON = {
         "test_founding_cases: every_overload",
         "test_linalg: spectra",
         "test_movement: casts",
+        "test_quantization: chosen_parameters",
         "test_reductions: bool_totals",
         "test_reductions: integer_totals",
         "test_reductions: totals",
     ],
+    "TOSA cannot reach the bits of a float": ["test_special: parts"],
+    "needs TOSA's extension controlflow": ["test_special: loops"],
 }
 
 REFUSED = {name: reason for reason, names in _BY_REASON.items() for name in names}

@@ -166,6 +166,8 @@ void addActivations(OpTable &ops) {
   ops.define("aten._safe_softmax", softmax<safeSoftmaxAlong>);
   ops.define("aten.log_softmax.int", softmax<logSoftmaxAlong>);
   ops.define("aten._log_softmax", softmaxKernel<logSoftmaxAlong>);
+  ops.alias("aten.special_softmax", "aten.softmax");
+  ops.alias("aten.special_log_softmax", "aten.log_softmax");
 }
 
 } // namespace taper::ops

@@ -1,5 +1,6 @@
 // Sums, products, quotients, powers, rounding and bit operations.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Control.h"
 
 #include <cmath>
 
@@ -75,6 +76,29 @@ static Tensor divide(Tensor x, Tensor y, optional<std::string> rounding) {
                       y.to(getComputeType(dtype))))
         .to(dtype);
   return trunc(call("aten.div.Tensor", x, y));
+}
+
+// Euclid's algorithm, until the last element is done.
+static Tensor gcd(Tensor x, Tensor y) {
+  require(isInteger(x.dtype()), "the operands must be integers, but are {0}",
+          x.dtype());
+  Shape shape = broadcastShapes(x.shape(), y.shape());
+  Operands last = loopWhile(
+      {broadcastTo(abs(x), shape), broadcastTo(abs(y), shape)},
+      [](const Operands &pair) {
+        return item(call("aten.any", pair[0]).to(DType::Bool));
+      },
+      [](const Operands &pair) -> Operands {
+        Tensor a = pair[0].getTensor(), b = pair[1].getTensor();
+        return {fmod(b, a), select(a == 0, b, a)};
+      });
+  return last[1].getTensor();
+}
+
+// C computes narrow integers as int, so they wrap around after `abs`.
+static Tensor lcm(Tensor x, Tensor y) {
+  DType wide = getBitWidth(x.dtype()) < 32 ? DType::Int32 : x.dtype();
+  return abs(quotient(x, gcd(x, y)).to(wide) * y.to(wide)).to(x.dtype());
 }
 
 //===-- Powers ------------------------------------------------------------===//
@@ -176,9 +200,17 @@ void addArithmetic(OpTable &ops) {
   ops.elementwise("aten.remainder", Common, remainder);
   ops.elementwise("aten.fmod", Common,
                   [](T x, T y) { return fmod(x, checkDivisor(y)); });
+  ops.elementwise("aten.gcd", Exact, gcd);
+  ops.elementwise("aten.lcm", Exact, lcm);
 
   ops.elementwise("aten.pow", Common, power);
   ops.define("aten.pow.Tensor_Scalar", powerOfNumber);
+  ops.elementwise("aten.float_power", None, [](T x, T y) {
+    return pow(x.to(DType::Float64), y.to(DType::Float64));
+  });
+  ops.define("aten.float_power.Tensor_Scalar", [](T x, Scalar exponent) {
+    return powerOfNumber(x.to(DType::Float64), exponent);
+  });
   ops.elementwise("aten.square", None, [](T x) { return powerOfNumber(x, 2); });
 
   ops.elementwise("aten.floor", Exact, floor);
@@ -203,6 +235,7 @@ void addArithmetic(OpTable &ops) {
   ops.alias("aten.true_divide", "aten.div");
   ops.alias("aten.negative", "aten.neg");
   ops.alias("aten.absolute", "aten.abs");
+  ops.alias("aten.special_round", "aten.round");
   ops.alias("aten.fix", "aten.trunc");
   ops.alias("aten.__and__", "aten.bitwise_and");
   ops.alias("aten.__or__", "aten.bitwise_or");

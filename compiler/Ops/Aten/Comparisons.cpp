@@ -34,6 +34,13 @@ static Tensor clampBetween(Tensor x, optional<Tensor> low,
   return high ? minimum(x, *high) : x;
 }
 
+static Tensor heaviside(Tensor x, Tensor atZero) {
+  require(x.dtype() == atZero.dtype(),
+          "the operands must have one dtype, but are {0} and {1}", x.dtype(),
+          atZero.dtype());
+  return select(x == 0, atZero, (x > 0).to(x.dtype()));
+}
+
 static Tensor nanToNum(Tensor x, optional<Scalar> nan, optional<Scalar> posinf,
                        optional<Scalar> neginf) {
   if (!x.isFloat())
@@ -71,6 +78,12 @@ void addComparisons(OpTable &ops) {
   ops.elementwise("aten.ge", Exact, [](T x, T y) { return x >= y; });
   ops.elementwise("aten.isclose", Exact, isClose);
   ops.define("aten.isin.Tensor_Tensor", isIn);
+  ops.define("aten.isin.Tensor_Scalar", [](T x, Scalar y, Unused, bool invert) {
+    return isIn(x, y, {}, invert);
+  });
+  ops.define("aten.isin.Scalar_Tensor", [](Scalar x, T y, Unused, bool invert) {
+    return isIn(x, y, {}, invert);
+  });
 
   ops.elementwise("aten.isnan", None, isNan);
   ops.elementwise("aten.isinf", None, isInf);
@@ -89,6 +102,7 @@ void addComparisons(OpTable &ops) {
 
   ops.elementwise("aten.where", None, where);
   ops.elementwise("aten.masked_fill", None, maskedFill);
+  ops.elementwise("aten.heaviside", None, heaviside);
   ops.elementwise("aten.nan_to_num", None, nanToNum);
   ops.elementwise("aten.clamp", Exact, clampBetween, Numbers::Checked);
   for (auto name : {"aten.maximum", "aten.max", "aten.clamp_min"})

@@ -13,6 +13,14 @@ static Tensor xlogy(Tensor x, Tensor y) {
   return select(vanishes, 0, x * log(y));
 }
 
+static Tensor xlog1py(Tensor x, Tensor y) {
+  return select((x == 0) & ~isNan(y), 0, x * log1p(y));
+}
+
+static Tensor entr(Tensor x) {
+  return select(x < 0, -kInfinity, select(x == 0, 0, -x * log(x)));
+}
+
 // The bounds are rounded to the input's dtype, so the upper one may be 1.
 static Tensor logit(Tensor self, optional<Scalar> eps) {
   DType dtype = self.isFloat() ? self.dtype() : kDefaultFloat;
@@ -29,6 +37,11 @@ static Tensor logit(Tensor self, optional<Scalar> eps) {
 static Tensor logaddexp(Tensor x, Tensor y) {
   return select(isInf(x) & (x == y), x,
                 maximum(x, y) + log1p(exp(-abs(x - y))));
+}
+
+static Tensor logaddexp2(Tensor x, Tensor y) {
+  return select(isInf(x) & (x == y), x,
+                maximum(x, y) + log1p(exp(-abs(x - y) * ln2)) * (1 / ln2));
 }
 
 // Scaling by the larger side keeps the squares in range.
@@ -72,13 +85,18 @@ void addFunctions(OpTable &ops) {
   function("aten.log1p", log1p);
   ops.elementwise("aten.logit", Promote::None, logit);
   function("aten.logaddexp", logaddexp);
+  function("aten.logaddexp2", logaddexp2);
   function("aten.xlogy", xlogy);
+  function("aten.special_xlog1py", xlog1py);
+  function("aten.special_entr", entr);
   function("aten.erf", erf);
   function("aten.erfc", erfc);
 
   function("aten.sin", sin);
   function("aten.cos", cos);
   function("aten.tan", tan);
+  function("aten.sinc",
+           [](T x) { return select(x == 0, 1, sin(pi * x) / (pi * x)); });
   function("aten.asin", asin);
   function("aten.acos", acos);
   function("aten.atan", atan);
@@ -95,7 +113,7 @@ void addFunctions(OpTable &ops) {
   for (std::string name : {"sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh"})
     ops.alias("aten.arc" + name, "aten.a" + name);
   for (std::string name :
-       {"erf", "erfc", "exp2", "expm1", "log1p", "logit", "xlogy"})
+       {"erf", "erfc", "exp2", "expm1", "log1p", "logit", "sinc", "xlogy"})
     ops.alias("aten.special_" + name, "aten." + name);
 
   ops.define("prims.sqrt", [](Tensor x) { return call("aten.sqrt", x); });

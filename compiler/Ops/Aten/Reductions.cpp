@@ -44,6 +44,14 @@ static Tensor average(Tensor self, Dims dims, bool keepdim, MaybeDType dtype) {
   return mean(widen(x), getAxes(x, dims), keepdim).to(x.dtype());
 }
 
+static Tensor nanmean(Tensor self, Dims dims, bool keepdim, MaybeDType dtype) {
+  Tensor x = toFloats(toFloats(self), dtype);
+  Tensor count = total<Combiner::Sum>(~isNan(x), dims, keepdim, {});
+  Tensor numbers = widen(select(isNan(x), 0, x));
+  return (total<Combiner::Sum>(numbers, dims, keepdim, {}) / count)
+      .to(x.dtype());
+}
+
 static Tensor countNonzero(Tensor x, Dims dims) {
   return sum(x.to(DType::Bool).to(DType::Int64), getAxes(x, dims));
 }
@@ -74,6 +82,13 @@ static Tensor extreme(Tensor x, Dims dims, bool keepdim) {
     require(x.size(axis) > 0, "dim {0} of the shape {1} is empty", axis,
             x.shape());
   return reduce(How, x, axes, keepdim);
+}
+
+static tuple<Tensor, Tensor> aminmax(Tensor x, optional<int64_t> dim,
+                                     bool keepdim) {
+  Ints dims = dim ? Ints{*dim} : Ints();
+  return {extreme<Combiner::Min>(x, dims, keepdim),
+          extreme<Combiner::Max>(x, dims, keepdim)};
 }
 
 // NaN wins, and so does the first of equal elements.
@@ -174,6 +189,22 @@ static Tensor vectorNorm(Tensor self, double order, Dims dims, bool keepdim,
   return restore(norm.to(input.dtype()), axes, keepdim);
 }
 
+// The small addend is PyTorch's.
+static Tensor renorm(Tensor self, double order, int64_t dim, Scalar limit) {
+  require(
+      order > 0 && limit >= 0,
+      "p must be positive and maxnorm not negative, but they are {0} and {1}",
+      order, limit);
+  require(self.rank() > 1,
+          "the input must have 2 or more dims, but has the shape {0}",
+          self.shape());
+  Tensor x = widen(toFloats(self));
+  Ints others = x.allAxes();
+  std::erase(others, x.axis(dim));
+  Tensor norm = vectorNorm(x, order, others, true, {});
+  return (x * select(norm > limit, limit / (norm + 1e-7), 1)).to(self.dtype());
+}
+
 // Normalising first keeps the products in range.
 static Tensor cosineSimilarity(Tensor a, Tensor b, int64_t dim, Scalar eps) {
   DType dtype = resultType({a, b});
@@ -224,6 +255,7 @@ void addReductions(OpTable &ops) {
   ops.define("aten.mean", [](T x, MaybeDType dtype) {
     return average(x, {}, false, dtype);
   });
+  ops.define("aten.nanmean", nanmean);
   ops.define("aten.count_nonzero.dim_IntList", countNonzero);
   ops.define("aten.count_nonzero", [](T x, optional<int64_t> dim) {
     return countNonzero(x, dim ? Ints{*dim} : Ints());
@@ -233,7 +265,11 @@ void addReductions(OpTable &ops) {
 
   addExtreme<Max>(ops, "max");
   addExtreme<Min>(ops, "min");
+  ops.define("aten.aminmax", aminmax);
+  ops.define("aten._aminmax.dim", aminmax);
+  ops.define("aten._aminmax", [](T x) { return aminmax(x, {}, false); });
   ops.define("aten.logsumexp", logsumexp);
+  ops.alias("aten.special_logsumexp", "aten.logsumexp");
 
   addMoment<spread<false>>(ops, "aten.var");
   addMoment<spread<true>>(ops, "aten.std");
@@ -247,6 +283,24 @@ void addReductions(OpTable &ops) {
              [](T x, optional<double> order, Ints dims, bool keepdim) {
                return vectorNorm(x, order.value_or(2), dims, keepdim, {});
              });
+  ops.define("aten.norm.ScalarOpt_dtype",
+             [](T x, optional<double> order, DType dtype) {
+               return vectorNorm(x, order.value_or(2), {}, false, dtype);
+             });
+  ops.define(
+      "aten.norm.ScalarOpt_dim_dtype",
+      [](T x, optional<double> order, Ints dims, bool keepdim, DType dtype) {
+        return vectorNorm(x, order.value_or(2), dims, keepdim, dtype);
+      });
+  ops.define("aten.frobenius_norm.dim", [](T x, Ints dims, bool keepdim) {
+    require(dims.size() <= 2, "there must be at most 2 dims, but they are {0}",
+            dims);
+    return vectorNorm(x, 2, dims, keepdim, {});
+  });
+  ops.define("aten.dist", [](T x, T y, double order) {
+    return vectorNorm(x - y, order, {}, false, {});
+  });
+  ops.define("aten.renorm", renorm);
   ops.define("aten.cosine_similarity", cosineSimilarity);
 
   ops.define("prims.prod", reduceOver<Combiner::Product>);

@@ -1,0 +1,137 @@
+#!/usr/bin/env python3
+"""Writes compiler/Ops/Aten/Fits.def, the Chebyshev series behind the special functions.
+
+Each fit is what remains of a function once its zeros, poles and growth are taken out. The forms
+are those of NIST's Digital Library of Mathematical Functions, chapters 5, 7, 9 and 10.
+"""
+
+import textwrap
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mpmath import mp
+
+TABLE = Path(__file__).resolve().parents[1] / "compiler" / "Ops" / "Aten" / "Fits.def"
+NODES = 64
+#: Terms below this share of the first are dropped.
+NEGLIGIBLE = 2.0**-57
+
+Function = Callable[[Any], Any]
+
+
+def stirling(x: Any) -> Any:
+    return (x - 0.5) * mp.log(x) - x + mp.log(2 * mp.pi) / 2
+
+
+def inverse_erf_ratio(w: Any) -> Any:
+    """erfinv(x) / x, where w = -log(1 - x^2)."""
+    x = mp.sqrt(-mp.expm1(-w))
+    log_rest = -w - mp.log1p(x)
+    return mp.findroot(lambda y: mp.log(mp.erfc(y)) - log_rest, mp.sqrt(w)) / x
+
+
+@cache
+def hankel(order: int, t: Any) -> Any:
+    """P + iQ of Hankel's expansion, where t = (5 / x)^2. Q is multiplied by x."""
+    x = 5 / mp.sqrt(t)
+    phase = x - (2 * order + 1) * mp.pi / 4
+    wave = mp.hankel1(order, x) * mp.sqrt(mp.pi * x / 2) * mp.expj(-phase)
+    return mp.mpc(wave.real, wave.imag * x)
+
+
+@cache
+def airy_wave(t: Any) -> Any:
+    """The same for Ai(-x), where t = (4 / x)^3. Q is multiplied by zeta."""
+    x = 4 / mp.cbrt(t)
+    zeta = 2 * x**1.5 / 3
+    wave = mp.mpc(mp.airyai(-x), -mp.airybi(-x)) * mp.sqrt(mp.pi * mp.sqrt(x))
+    wave *= mp.expj(mp.pi / 4 - zeta)
+    return mp.mpc(wave.real, wave.imag * zeta)
+
+
+def airy_decay(t: Any) -> Any:
+    """Ai(x) without its decay, where t = (2 / x)^1.5."""
+    x = 2 / mp.cbrt(t) ** 2
+    return mp.airyai(x) * mp.exp(2 * x**1.5 / 3) * x**0.25
+
+
+def of_root(function: Function) -> Function:
+    return lambda square: function(mp.sqrt(square))
+
+
+def beyond(start: int, function: Function) -> tuple[float, float, Function]:
+    """A function of x >= start, by way of start / x."""
+    return 0, 1, lambda t: function(start / t)
+
+
+def regular_y1(x: Any) -> Any:
+    return (mp.bessely(1, x) - 2 / mp.pi * (mp.log(x) * mp.j1(x) - 1 / x)) / x
+
+
+FITS: dict[str, tuple[float, float, Function]] = {
+    "LogGammaNear": (1, 3, lambda x: mp.loggamma(x) / ((x - 1) * (x - 2))),
+    "LogGammaFar": beyond(3, lambda x: (mp.loggamma(x) - stirling(x)) * x),
+    "DigammaNear": (1, 3, mp.digamma),
+    "DigammaFar": beyond(3, lambda x: (mp.log(x) - mp.digamma(x)) * x),
+    "ScaledErfc": beyond(4, lambda s: mp.erfc(s - 4) * mp.exp((s - 4) ** 2) * s),
+    "InverseErfNear": (0, 6, inverse_erf_ratio),
+    # From log(6) to beyond the logarithm of the least double.
+    "InverseErfFar": (1.75, 6.625, lambda u: inverse_erf_ratio(mp.exp(u)) * mp.exp(-u / 2)),
+    "I0Near": (0, 8, lambda x: mp.besseli(0, x) * mp.exp(-x)),
+    "I0Far": beyond(8, lambda x: mp.besseli(0, x) * mp.exp(-x) * mp.sqrt(x)),
+    "I1Near": (0, 8, lambda x: mp.besseli(1, x) * mp.exp(-x) / x),
+    "I1Far": beyond(8, lambda x: mp.besseli(1, x) * mp.exp(-x) * mp.sqrt(x)),
+    "K0Near": (0, 4, of_root(lambda x: mp.besselk(0, x) + mp.log(x) * mp.besseli(0, x))),
+    "K0Far": beyond(2, lambda x: mp.besselk(0, x) * mp.exp(x) * mp.sqrt(x)),
+    "K1Near": (0, 4, of_root(lambda x: (mp.besselk(1, x) - mp.log(x) * mp.besseli(1, x)) * x)),
+    "K1Far": beyond(2, lambda x: mp.besselk(1, x) * mp.exp(x) * mp.sqrt(x)),
+    "J0Near": (0, 25, of_root(mp.j0)),
+    "J1Near": (0, 25, of_root(lambda x: mp.j1(x) / x)),
+    "Y0Near": (0, 25, of_root(lambda x: mp.bessely(0, x) - 2 / mp.pi * mp.log(x) * mp.j0(x))),
+    "Y1Near": (0, 25, of_root(regular_y1)),
+    "HankelP0": (0, 1, lambda t: hankel(0, t).real),
+    "HankelQ0": (0, 1, lambda t: hankel(0, t).imag),
+    "HankelP1": (0, 1, lambda t: hankel(1, t).real),
+    "HankelQ1": (0, 1, lambda t: hankel(1, t).imag),
+    "AiryNear": (-4, 2, mp.airyai),
+    "AiryFar": (0, 1, airy_decay),
+    "AiryP": (0, 1, lambda t: airy_wave(t).real),
+    "AiryQ": (0, 1, lambda t: airy_wave(t).imag),
+}
+
+
+def fit(low: float, high: float, function: Function) -> list[float]:
+    """Interpolates at the zeros of a Chebyshev polynomial, which avoid both ends."""
+    nodes = [mp.cospi(mp.mpf(2 * k + 1) / (2 * NODES)) for k in range(NODES)]
+    row = [function(low + (high - low) * (node + 1) / 2) for node in nodes]
+    before = [value * node for value, node in zip(row, nodes, strict=True)]
+    terms = []
+    for _ in range(NODES):
+        terms.append(float(2 * mp.fsum(row) / NODES))
+        before, row = row, [2 * t * a - b for t, a, b in zip(nodes, row, before, strict=True)]
+    terms[0] /= 2
+    while abs(terms[-1]) < NEGLIGIBLE * abs(terms[0]):
+        terms.pop()
+    if len(terms) > NODES - 4:
+        raise ValueError(f"the series on [{low}, {high}] converges too slowly")
+    return terms
+
+
+def generate() -> str:
+    lines = [
+        "// Generated by scripts/generate_fits.py. Do not edit.",
+        "// FIT(name, low, high, Chebyshev coefficients...)",
+        "// clang-format off",
+    ]
+    with mp.workdps(34):
+        for name, (low, high, function) in FITS.items():
+            terms = ", ".join(map(repr, fit(low, high, function)))
+            entry = f"FIT({name}, {low}, {high}, {terms})"
+            lines += textwrap.wrap(entry, 100, subsequent_indent="    ", break_on_hyphens=False)
+    return "\n".join([*lines, "#undef FIT"]) + "\n"
+
+
+if __name__ == "__main__":
+    TABLE.write_text(generate())
