@@ -22,16 +22,20 @@ static Size floorDivide(Size a, Size b) {
 /// Scalars have only the arithmetic that sizes need. Tensors do the rest.
 static Tensor asDouble(const Scalar &x) { return full({}, x, DType::Float64); }
 
+static Scalar isBounded(const Scalar &x) {
+  return x > -kInfinity && x < kInfinity;
+}
+
 /// Python raises where C gives NaN or an infinity.
 static Scalar requireDefined(const Tensor &result, const Scalar &isFinite) {
   Scalar value = item(result);
-  require(!isFinite || value - value == 0, "math domain or range error");
+  require(!isFinite || isBounded(value), "math domain or range error");
   return value;
 }
 
 template <Tensor (*Function)(const Tensor &)>
 static Scalar applyMath(Scalar x) {
-  return requireDefined(Function(asDouble(x)), x - x == 0);
+  return requireDefined(Function(asDouble(x)), isBounded(x));
 }
 
 template <Tensor (*Function)(const Tensor &, const Tensor &)>
@@ -66,7 +70,7 @@ static std::pair<Scalar, Scalar> divmod(const Scalar &a, const Scalar &b) {
 static Scalar anyPower(const Scalar &base, const Scalar &exponent) {
   if (base.isFloat() || exponent.isFloat())
     return requireDefined(pow(asDouble(base), asDouble(exponent)),
-                          base - base == 0 && exponent - exponent == 0);
+                          isBounded(base) && isBounded(exponent));
   require(exponent >= 0,
           "an integer's exponent must not be negative, but is {0}", exponent);
   return item(call("aten.pow.Tensor_Tensor", full({}, base, DType::Int64),
