@@ -13,7 +13,7 @@ static void requireParts(const Tensor &first, const Tensor &second) {
           first.dtype(), second.dtype());
 }
 
-static const Tensor &requireComplex(const Tensor &z) {
+static Tensor requireComplex(const Tensor &z) {
   require(z.isComplex(), "the input must be complex, but is {0}", z.dtype());
   return z;
 }
