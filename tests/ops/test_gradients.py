@@ -133,6 +133,36 @@ def attention(query, key, value):
     return backward(y.sin(), *inputs, y, total, 0.0, True)
 
 
+def lstm(x, wx, wh, bias, state):
+    """PyTorch's backward needs the workspace, which its forward fills only for training."""
+    weights = wx, wh, bias, bias
+    with torch.enable_grad():
+        y, *last, workspace = aten.mkldnn_rnn_layer(
+            x, *weights, state, state, True, [], 2, 3, 1, True, False, False, True
+        )
+    grads = y.sin(), last[0].cos(), state
+    options = True, 2, 3, 1, True, True, False, [], False, workspace
+    return aten.mkldnn_rnn_layer_backward(x, *weights, state, state, y, *last, *grads, *options)
+
+
+def grids(x, grid):
+    def backward(*options):
+        grad = aten.grid_sampler_2d(x, grid, *options)
+        return aten.grid_sampler_2d_backward(grad, x, grid, *options, ALL[:2])
+
+    return backward(0, 2, False), backward(0, 1, True), backward(1, 0, False)
+
+
+def bags(table, indices, offsets):
+    def backward(mode):
+        y, *saved = aten._embedding_bag(table, indices, offsets, True, mode, False, None, False, 1)
+        return aten._embedding_bag_backward(
+            y + 1, indices, offsets, *saved, 5, mode < 2, mode, False, None, 1
+        )
+
+    return list(map(backward, range(3)))
+
+
 def lists(a, b):
     xs, ys = [a, b], [a.exp(), b.exp()]
     written = [a + 1, b + 1]
@@ -159,6 +189,9 @@ CASES = {
     "movement": Case(movement, floats(B, 3, H, W)),
     "classification": Case(classification, floats(N, 4), ints(N, low=0, high=4), positive(4)),
     "attention": Case(attention, floats(2, 4, N, 8), floats(2, 2, N, 8), floats(2, 2, N, 8)),
+    "lstm": Case(lstm, floats(5, 2, 4), floats(12, 4), floats(12, 3), floats(12), floats(2, 3)),
+    "grids": Case(grids, floats(1, 3, 4, 5), floats(1, 4, 6, 2)),
+    "bags": Case(bags, floats(5, 3), given([0, 4, 0, 2, 1, 0, 3, 4]), given([0, 3, 3, 5])),
     "lists": Case(lists, floats(5, 3), floats(4)),
 }
 
@@ -179,3 +212,26 @@ func.func @main(%x: {vector}, %y: {vector}) -> ({vector}, {vector}) {{
 }}""")
     xs = [torch.tensor([1.0, 2.0]), torch.tensor([0.5, -3.0])]
     assert_same(build(path, "interpreter")(*xs), torch._foreach_addcmul(xs, xs, xs, xs[1]))
+
+
+def test_ctc_loss(tmp_path):
+    """PyTorch cannot trace it either. The last sequence is too short for its labels."""
+    torch.manual_seed(0)
+    scores, labels = torch.randn(6, 4, 3).log_softmax(2), torch.randint(1, 3, (4, 3))
+    given = scores, labels, torch.tensor([6, 4, 5, 1]), torch.tensor([3, 2, 0, 2])
+    inputs = torch.randn(4), *given, *aten._ctc_loss.Tensor(*given, 0, True)
+    types = [
+        f"!torch.vtensor<{list(x.shape)},{'f32' if x.is_floating_point() else 'si64'}>"
+        for x in inputs
+    ]
+    names = [f"%x{i}" for i in range(len(inputs))]
+    path = tmp_path / "ctc.mlir"
+    path.write_text(f"""
+func.func @main({", ".join(map("{}: {}".format, names, types))}) -> {types[1]} {{
+  %blank = torch.constant.int 0
+  %true = torch.constant.bool true
+  %grad = torch.aten._ctc_loss_backward.Tensor {", ".join(names)}, %blank, %true
+      : {", ".join(types)}, !torch.int, !torch.bool -> {types[1]}
+  return %grad : {types[1]}
+}}""")
+    assert_same(build(path, "cpu")(*inputs), [aten._ctc_loss_backward.Tensor(*inputs, 0, True)])

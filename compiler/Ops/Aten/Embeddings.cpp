@@ -1,5 +1,6 @@
 // Bags of embeddings, and renormalising the rows of a table.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Gradients.h"
 
 namespace taper::ops {
 
@@ -129,6 +130,48 @@ static Bags embeddingBagWithPadding(Tensor table, Tensor indices,
                       hasLastOffset, padding);
 }
 
+/// The gradient of the bag that each index is in.
+static Tensor spreadOverBags(const Tensor &grad, const Tensor &offsets,
+                             const Size &count) {
+  return take(grad, 0, findBags(offsets.to(DType::Int64), grad.size(0), count));
+}
+
+static Tensor embeddingBagBackward(Tensor gradOutput, Tensor indices,
+                                   Tensor offsets, Unused, Tensor sizes,
+                                   Tensor sources, Size rows,
+                                   bool scalesByFrequency, int64_t code,
+                                   bool isSparse, optional<Tensor> scales,
+                                   Size padding) {
+  if (isSparse)
+    unsupported("sparse gradients");
+  requireTable(gradOutput, indices);
+  auto mode = static_cast<BagMode>(code);
+  Tensor grad = widen(gradOutput);
+  Tensor size = unsqueeze(take(sizes, 0, iota(grad.size(0))), {1});
+  if (mode == BagMode::Max)
+    return scatter(full({rows, grad.size(1)}, 0, grad.dtype()),
+                   {sources, iota(grad.size(1))}, {0, 1}, 0,
+                   select(size > 0, grad, 0), Combiner::Sum)
+        .to(gradOutput.dtype());
+  if (mode == BagMode::Mean)
+    grad = grad / maximum(size, 1);
+  grad = spreadOverBags(grad, offsets, indices.size(0));
+  if (scales)
+    grad = grad * unsqueeze(widen(*scales), {1});
+  return call("aten.embedding_dense_backward", grad, indices, rows, padding,
+              scalesByFrequency)
+      .to(gradOutput.dtype());
+}
+
+static Tensor sampleWeightsBackward(Tensor grad, Tensor table, Tensor indices,
+                                    Tensor offsets, Unused, int64_t mode,
+                                    Size padding) {
+  require(mode == 0, "`per_sample_weights` needs the mode 'sum'");
+  Tensor products = spreadOverBags(widen(grad), offsets, indices.size(0)) *
+                    widen(call("aten.embedding", table, indices));
+  return select(indices == padding, 0, sum(products, {1})).to(grad.dtype());
+}
+
 static Tensor embeddingRenorm(Tensor table, Tensor given, Scalar limit,
                               Scalar order) {
   requireTable(table, given);
@@ -150,6 +193,9 @@ void addEmbeddings(OpTable &ops) {
                return embeddingBag(table, indices, offsets, {}, mode, {},
                                    scales, hasLast, -1);
              });
+  ops.define("aten._embedding_bag_backward", embeddingBagBackward);
+  ops.define("aten._embedding_bag_per_sample_weights_backward",
+             sampleWeightsBackward);
   ops.define("aten.embedding_renorm", embeddingRenorm);
 }
 

@@ -1,20 +1,23 @@
 // Sampling an image on a grid of points, and making such grids.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Gradients.h"
 #include "compiler/Ops/Aten/Interpolation.h"
 
 namespace taper::ops {
 
+/// `y`, shaped to broadcast along channels that come last.
+static Tensor overChannels(const Tensor &y) {
+  return y.rank() ? unsqueeze(y, {y.rank()}) : y;
+}
+
 /// The sum over the taps of the axes that `indices` has not fixed yet.
 static Tensor blendRest(const Tensor &x, const std::vector<Taps> &taps,
                         const Tensors &indices, const Tensor &isInside) {
-  auto last = [](const Tensor &y) {
-    return y.rank() ? unsqueeze(y, {y.rank()}) : y;
-  };
   size_t done = indices.size() - 1;
   if (done == taps.size()) {
     Ints axes = x.allAxes();
     axes.erase(axes.begin() + 1);
-    return select(last(isInside), gather(x, indices, axes, 0), 0);
+    return select(overChannels(isInside), gather(x, indices, axes, 0), 0);
   }
   optional<Tensor> total;
   for (const Tap &tap : taps[done]) {
@@ -22,7 +25,7 @@ static Tensor blendRest(const Tensor &x, const std::vector<Taps> &taps,
     Tensors more = indices;
     more.push_back(select(fits, tap.position, 0).to(DType::Int64));
     Tensor term = blendRest(x, taps, more, done ? isInside & fits : fits) *
-                  last(tap.weight);
+                  overChannels(tap.weight);
     total = total ? *total + term : term;
   }
   return *total;
@@ -31,6 +34,27 @@ static Tensor blendRest(const Tensor &x, const std::vector<Taps> &taps,
 Tensor blendTaps(const Tensor &x, const Tensor &batch,
                  const std::vector<Taps> &taps) {
   return blendRest(x, taps, {batch}, true);
+}
+
+/// Adds `grad`, whose channels come last, to where `blendRest` read.
+static Tensor spreadRest(Tensor total, const Tensor &grad,
+                         const std::vector<Taps> &taps,
+                         const Tensors &indices) {
+  size_t done = indices.size() - 1;
+  if (done == taps.size()) {
+    Ints axes = total.allAxes();
+    axes.erase(axes.begin() + 1);
+    return scatter(total, indices, axes, 0, grad, Combiner::Sum);
+  }
+  for (const Tap &tap : taps[done]) {
+    Tensor fits = (tap.position >= 0) & (tap.position < total.size(done + 2));
+    Tensors more = indices;
+    more.push_back(select(fits, tap.position, 0).to(DType::Int64));
+    total = spreadRest(
+        total, select(overChannels(fits), grad * overChannels(tap.weight), 0),
+        taps, more);
+  }
+  return total;
 }
 
 namespace {
@@ -50,16 +74,22 @@ struct GridAxis {
                          : (x + 1) * (Scalar(extent) / 2) - 0.5;
   }
 
+  /// The mirror image of `x` that is nearest the image, and its derivative.
+  std::pair<Tensor, Tensor> reflect(const Tensor &x) const {
+    if (outside != Outside::Reflection)
+      return {x, 1};
+    double edge = alignsCorners ? 0 : -0.5;
+    Size period = 2 * (alignsCorners ? max(extent - 1, 1) : extent);
+    Tensor distance = abs(x - edge);
+    Tensor rest = distance - floor(distance / period) * period;
+    return {minimum(rest, period - rest) + edge,
+            select((x < edge) == (2 * rest < period), -1, 1)};
+  }
+
   Tensor bringInside(Tensor x) const {
     if (outside == Outside::Zeros)
       return x;
-    if (outside == Outside::Reflection) {
-      double edge = alignsCorners ? 0 : -0.5;
-      Size period = 2 * (alignsCorners ? max(extent - 1, 1) : extent);
-      Tensor distance = abs(x - edge);
-      Tensor rest = distance - floor(distance / period) * period;
-      x = minimum(rest, period - rest) + edge;
-    }
+    x = reflect(x).first;
     // This also takes NaN to the first pixel.
     return minimum(select(x > 0, x, 0), extent - 1);
   }
@@ -77,6 +107,25 @@ struct GridAxis {
       taps.push_back({bringInside(base + offset++), weight});
     return taps;
   }
+
+  /// The taps, with the derivatives of their weights by the coordinate.
+  Taps getSlopes(Blend blend, const Tensor &coordinate) const {
+    Tensor x = toPixels(coordinate);
+    Tensors slopes = {0};
+    if (blend == Blend::Cubic)
+      slopes = getCubicSlopes(x - floor(x));
+    if (blend == Blend::Linear) {
+      auto [inside, sign] = reflect(x);
+      if (outside != Outside::Zeros)
+        sign = select((inside > 0) & (inside < extent - 1), sign, 0);
+      slopes = {-sign, sign};
+    }
+    Taps taps = getTaps(blend, coordinate);
+    for (size_t i = 0; i < taps.size(); ++i)
+      taps[i].weight =
+          slopes[i].to(x.dtype()) * (Scalar(extent - alignsCorners) / 2);
+    return taps;
+  }
 };
 
 } // namespace
@@ -86,8 +135,11 @@ static Tensor component(const Tensor &x, int64_t index) {
   return squeeze(slice(x, x.rank() - 1, index, 1), {x.rank() - 1});
 }
 
-static Tensor gridSample(Tensor input, Tensor grid, int64_t mode,
-                         int64_t padding, bool alignsCorners) {
+/// The taps along each spatial axis, and the slopes along `differentiated`.
+static std::vector<Taps> getGridTaps(const Tensor &input, const Tensor &grid,
+                                     int64_t mode, int64_t padding,
+                                     bool alignsCorners,
+                                     int64_t differentiated = -1) {
   int64_t spatial = input.rank() - 2;
   require((spatial == 2 || spatial == 3) && grid.rank() == input.rank(),
           "the input and the grid must both have 4 or 5 dims, but are {0} and "
@@ -116,11 +168,46 @@ static Tensor gridSample(Tensor input, Tensor grid, int64_t mode,
     // For volumes, PyTorch takes a point that is not finite to be outside.
     if (spatial == 3 && axis.outside == Outside::Zeros)
       coordinate = select(abs(coordinate) < kInfinity, coordinate, -4);
-    taps.push_back(axis.getTaps(static_cast<Blend>(mode), coordinate));
+    auto blend = static_cast<Blend>(mode);
+    taps.push_back(i == differentiated ? axis.getSlopes(blend, coordinate)
+                                       : axis.getTaps(blend, coordinate));
   }
-  Tensor batch = alongAxis(iota(grid.size(0)), 0, spatial + 1);
-  return moveAxis(blendTaps(widen(input), batch, taps), spatial + 1, 1)
+  return taps;
+}
+
+static Tensor getBatch(const Tensor &grid) {
+  return alongAxis(iota(grid.size(0)), 0, grid.rank() - 1);
+}
+
+static Tensor gridSample(Tensor input, Tensor grid, int64_t mode,
+                         int64_t padding, bool alignsCorners) {
+  std::vector<Taps> taps =
+      getGridTaps(input, grid, mode, padding, alignsCorners);
+  return moveAxis(blendTaps(widen(input), getBatch(grid), taps),
+                  input.rank() - 1, 1)
       .to(input.dtype());
+}
+
+static tuple<Tensor, Tensor>
+gridSampleBackward(Tensor gradOutput, Tensor input, Tensor grid, int64_t mode,
+                   int64_t padding, bool alignsCorners, Unused mask) {
+  std::vector<Taps> taps =
+      getGridTaps(input, grid, mode, padding, alignsCorners);
+  int64_t last = input.rank() - 1;
+  Shape shape = grid.shape();
+  shape.pop_back();
+  shape.insert(shape.begin() + 1, input.size(1));
+  Tensor grad = moveAxis(expectShape(gradOutput, shape), 1, last);
+  Tensors components;
+  for (int64_t i = last - 2; i >= 0; --i) {
+    Tensor slope =
+        blendTaps(widen(input), getBatch(grid),
+                  getGridTaps(input, grid, mode, padding, alignsCorners, i));
+    components.push_back(sum(slope * grad, {last}, kKeepAxes));
+  }
+  Tensor zeros = full(input.shape(), 0, grad.dtype());
+  return {spreadRest(zeros, grad, taps, {getBatch(grid)}).to(input.dtype()),
+          concat(components, last).to(grid.dtype())};
 }
 
 static Tensor affineGrid(Tensor theta, Shape size, bool alignsCorners) {
@@ -150,6 +237,9 @@ void addGrids(OpTable &ops) {
        {"aten.grid_sampler", "aten.grid_sampler_2d", "aten.grid_sampler_3d",
         "aten._grid_sampler_2d_cpu_fallback"})
     ops.define(name, gridSample);
+  for (auto name :
+       {"aten.grid_sampler_2d_backward", "aten.grid_sampler_3d_backward"})
+    ops.define(name, gridSampleBackward);
   ops.define("aten.affine_grid_generator", affineGrid);
 }
 

@@ -21,6 +21,16 @@ inline Tensors getCubicWeights(const Tensor &t) {
   return {cubicFar(t + 1), cubicNear(t), cubicNear(1 - t), cubicFar(2 - t)};
 }
 
+/// The derivatives of those weights by `t`.
+inline Tensors getCubicSlopes(const Tensor &t) {
+  constexpr double a = kCubicSlope;
+  auto near = [](const Tensor &d) {
+    return (3 * (a + 2) * d - 2 * (a + 3)) * d;
+  };
+  auto far = [](const Tensor &d) { return (3 * a * d - 10 * a) * d + 8 * a; };
+  return {far(t + 1), near(t), -near(1 - t), -far(2 - t)};
+}
+
 /// A neighbour along one axis. Its position is a whole float.
 struct Tap {
   Tensor position, weight;
