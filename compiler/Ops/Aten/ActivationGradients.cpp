@@ -94,7 +94,7 @@ static Tensor gluBackward(Tensor gradOutput, Tensor input, int64_t dim) {
   int64_t axis = input.axis(dim);
   Shape shape = call("aten.glu", input, dim).shape();
   Tensor grad = expectShape(gradOutput, shape), x = widen(input);
-  Size half = shape[axis];
+  const Size &half = shape[axis];
   Tensor gate = sigmoid(slice(x, axis, half, half));
   Tensor joined = concat(
       {gate * grad, (1 - gate) * gate * slice(x, axis, 0, half) * grad}, axis);
