@@ -200,3 +200,10 @@ def test_rotary_embedding(compile_call, interleaved):
     )
     arguments = [x, positions, *tables, interleaved, 0, 2, 4, 1.0]
     compile_call("onnx.rotary_embedding", arguments, [expected])
+
+
+def test_instance_norm_updates_its_statistics():
+    def norm(x, average, variance):
+        return F.instance_norm(x, average, variance, momentum=0.3), average + 0, variance + 0
+
+    check(Case(norm, floats(2, 3, 5), floats(3), floats(3)), "static", "cpu")

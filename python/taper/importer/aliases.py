@@ -140,7 +140,7 @@ def needs_functionalisation(graph: Graph) -> bool:
         if needs_functionalisation(inner):
             return True
     calls = [node for node in graph.nodes if isinstance(node.target, OpOverload)]
-    if any(map(_updates_statistics, calls)):
+    if any(map(updates_statistics, calls)):
         return True
     writes = [node for node in calls if _op(node)._schema.is_mutable and node.target not in NO_OPS]
     if not all(writes_first_argument(_op(node)) for node in writes):
@@ -185,7 +185,7 @@ def _is_strided(node: Node) -> bool:
     return getattr(node.target, "overloadpacket", None) in STRIDED
 
 
-def _updates_statistics(node: Node) -> bool:
+def updates_statistics(node: Node) -> bool:
     """Norms that train write to their running statistics without their schemas saying so."""
     op = _op(node)
     if "_norm" not in op.__name__:

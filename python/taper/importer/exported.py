@@ -115,8 +115,13 @@ def _add_results(importer: GraphImporter, program: ExportedProgram, graph: Graph
 
 def _functionalise(program: ExportedProgram) -> ExportedProgram:
     """Traces the program again, which takes longer than exporting it."""
+    # PyTorch believes this operator's schema, and would keep it whole with its writes.
+    norm = torch.ops.aten.instance_norm.default
+    nodes = program.graph.find_nodes(op="call_function", target=norm)
+    updates = any(map(aliases.updates_statistics, nodes))
+    table = {norm: torch.export.default_decompositions()[norm]} if updates else {}
     try:
-        functional: ExportedProgram = program.run_decompositions({})
+        functional: ExportedProgram = program.run_decompositions(table)
     except Exception as error:
         inputs, sharing = _user_inputs(program, program.graph), aliases.Sharing(program.graph)
         for node in reversed(program.graph.nodes):
