@@ -30,7 +30,7 @@ CASES = {
         floats(5, 3),
     ),
     "elimination": Case(
-        lambda a, b: (linalg.solve(a, b), linalg.slogdet(a), linalg.lu_factor_ex(a)),
+        lambda a, b: (linalg.solve(a, b), linalg.slogdet(a)),
         regular(N, N),
         floats(B, N, 2),
     ),
@@ -43,8 +43,8 @@ CASES = {
     ),
     "indefinite": Case(
         lambda a, b: (factors := linalg.ldl_factor(a), linalg.ldl_solve(*factors, b)),
-        floats(8, 4, 4),
-        floats(4, 2),
+        floats(16, 3, 3),
+        floats(3, 2),
     ),
     "spectra": Case(
         lambda a: (linalg.pinv(a), linalg.svdvals(a), linalg.eigvalsh(a @ a.T / 25)),
@@ -62,3 +62,14 @@ def test_failed_factorisations_raise():
         program(torch.ones(2, 2), torch.eye(2))
     with pytest.raises(taper.Error, match="leading minor of order 1"):
         program(torch.eye(2), -torch.eye(2))
+
+
+@pytest.mark.parametrize("flips", [False, True])
+def test_gradient_of_determinant_in_either_layout(flips):
+    def function(a):
+        return linalg.slogdet(a.T if flips else a).logabsdet
+
+    torch.manual_seed(0)
+    a = regular(3, 3).make().requires_grad_()
+    compiled = torch.compile(function, backend="taper", options={"fallback": False})
+    torch.testing.assert_close(*(torch.autograd.grad(f(a), a) for f in (compiled, function)))

@@ -243,7 +243,7 @@ static Tensor swapPicked(const Tensor &a, const Tensor &first,
 /// already.
 static Tensors eliminateBlock(const Size &k, const Tensors &carried) {
   Tensor x = carried[0], rows = rowIndices(x), columns = columnIndices(x);
-  Tensor isDone = carried[2];
+  const Tensor &isDone = carried[2];
   Size n = x.size(-1);
   // Bounds the growth of the elements best.
   constexpr double alpha = 0.6403882032022076;
