@@ -6,6 +6,7 @@ taper_library(TaperOps EXCEPTIONS
   SOURCES
     ArgumentSizes.cpp
     Aten/Matrices.cpp
+    Aten/Ties.cpp
     Builder.cpp
     Calls.cpp
     Control.cpp

@@ -66,6 +66,12 @@ static bool isPlacement(const Argument &argument) {
           std::ranges::find(names, argument.name) != std::end(names));
 }
 
+/// Whether the memory format changes the result, not just where it lies.
+static bool readsMemoryFormat(const Schema &schema) {
+  return schema.baseName.starts_with("aten.resize") ||
+         schema.baseName == "aten.sym_is_contiguous";
+}
+
 /// The operands that a definition takes.
 static Operands dropPlacement(const Schema &schema, const Operands &operands) {
   Operands kept;
@@ -76,6 +82,10 @@ static Operands dropPlacement(const Schema &schema, const Operands &operands) {
     else if (argument.type.kind == Kind::Layout && operands[i].isScalar() &&
              !operands[i].getScalar().equals(0))
       unsupported("a layout other than strided");
+    else if (argument.type.kind == Kind::MemoryFormat &&
+             operands[i].isScalar() && !operands[i].getScalar().equals(0) &&
+             readsMemoryFormat(schema))
+      unsupported("a memory format other than contiguous");
   }
   return kept;
 }

@@ -14,9 +14,11 @@ from tests.ops.harness import (
     Input,
     M,
     N,
+    Symbol,
     assert_same,
     bools,
     build,
+    check,
     compare,
     floats,
     given,
@@ -57,7 +59,7 @@ def with_nan(x):
 
 
 def ties(x):
-    """Among ties, only the indices of a median and of a short mode are PyTorch's own choice."""
+    """What TOSA and StableHLO, which point to other ties, must get right too."""
     return x.median(1), x.mode(), x.mode(0, keepdim=True), x.topk(4).values, x.kthvalue(3).values
 
 
@@ -124,6 +126,16 @@ CASES = {
 }
 
 test_values = compare(CASES)
+
+
+def tied_indices(x, long):
+    return x.topk(4), x.half().topk(3, 0, largest=False), x.kthvalue(5), long.mode()
+
+
+@pytest.mark.parametrize("path", ["interpreter", "cpu"])
+def test_ties_point_where_eager_does(path):
+    inputs = ints(Symbol(12, 40), Symbol(11, 23), low=0, high=5), ints(9, 70, low=0, high=4)
+    check(Case(tied_indices, *inputs), "dynamic", path)
 
 
 def test_a_sorter_out_of_range_raises():

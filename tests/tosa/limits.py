@@ -21,7 +21,7 @@ _BY_REASON = {
         "test_reductions: integer_totals",
         "test_reductions: totals",
     ],
-    "TOSA cannot reach the bits of a float": ["test_special: parts"],
+    "TOSA cannot reach the bits of a float": ["test_indexing: bits", "test_special: parts"],
     "needs TOSA's extension controlflow": ["test_special: loops"],
 }
 

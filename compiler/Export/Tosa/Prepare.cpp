@@ -1,4 +1,5 @@
 #include "compiler/Export/Tosa/Prepare.h"
+#include "compiler/Core/Choices.h"
 
 #include "compiler/Core/Evaluate.h"
 #include "compiler/Core/Expansions/Expansions.h"
@@ -332,6 +333,7 @@ static void eraseChecks(Block &body) {
 }
 
 std::vector<std::string> prepareForTosa(Block &body, const Target &target) {
+  core::chooseFirst(body.getParentOp());
   DenseSet<Operation *> normalizing = findNormalizingOps(body);
   core::inlineComposites(body.getParentOp());
   replaceEmptyBoundaries(body);

@@ -44,6 +44,14 @@ static const char *const kAccepted[] = {
     "replication_pad3d roll select select_scatter slice slice_scatter split "
     "split_with_sizes tensor_split tril triu unbind unfold unsafe_chunk "
     "unsafe_split unsafe_split_with_sizes",
+    // Blocks and diagonals.
+    "as_strided_scatter atleast_1d atleast_2d atleast_3d block_diag "
+    "cartesian_prod column_stack diag diag_embed diagflat diagonal_scatter "
+    "dsplit dstack fliplr flipud hsplit hstack kron linalg_diagonal resize "
+    "resize_ resize_as resize_as_ rot90 row_stack trace vsplit vstack",
+    // Masks.
+    "argwhere masked_scatter masked_select nonzero nonzero_numpy "
+    "nonzero_static put",
     // Indexing.
     "_unsafe_index _unsafe_index_put embedding gather index index_add "
     "index_copy index_fill index_put index_select scatter scatter_add take "

@@ -48,24 +48,6 @@ static Tensor arange(Scalar start, Scalar end, Scalar step, MaybeDType asked) {
       .to(dtype);
 }
 
-// Each half counts from its own end, so that both ends are exact.
-static Tensor linspace(Scalar start, Scalar end, Size steps, MaybeDType asked) {
-  require(steps >= 0, "the number of steps must not be negative, but is {0}",
-          steps);
-  DType dtype = asked.value_or(kDefaultFloat);
-  requireFits(start, dtype);
-  requireFits(end, dtype);
-  if (!isFloat(dtype)) {
-    start = start.toInt();
-    end = end.toInt();
-  }
-  Scalar step = (end - start) / max(steps - 1, 1);
-  Tensor i = iota(steps).to(DType::Float64);
-  return select(i < max(floorDiv(steps, 2), 1), start + step * i,
-                end - step * (steps - 1 - i))
-      .to(dtype);
-}
-
 static Tensor eye(Size rows, Size columns, MaybeDType dtype) {
   Shape shape = {rows, columns};
   require(rows >= 0 && columns >= 0, "the shape {0} has a negative size",
@@ -73,8 +55,91 @@ static Tensor eye(Size rows, Size columns, MaybeDType dtype) {
   return (iota(shape, 0) == iota(shape, 1)).to(dtype.value_or(kDefaultFloat));
 }
 
+//===-- Even steps between two ends ---------------------------------------===//
+
+/// Each half counts from its own end, so that both ends are exact.
+static Tensor interpolate(Tensor start, Tensor end, const Size &steps,
+                          DType compute) {
+  require(steps >= 0, "the number of steps must not be negative, but is {0}",
+          steps);
+  require(start.rank() == 0 && end.rank() == 0,
+          "the ends must be 0-d, but have the shapes {0} and {1}",
+          start.shape(), end.shape());
+  start = start.to(compute);
+  end = end.to(compute);
+  Tensor step = (end - start) / max(steps - 1, 1);
+  Tensor i = iota(steps).to(compute);
+  return select(i < max(floorDiv(steps, 2), 1), start + step * i,
+                end - step * (steps - 1 - i));
+}
+
+/// Float64 is free for constants, which TOSA's export evaluates.
+template <typename Start, typename End>
+static DType getStepType(DType dtype) {
+  bool areNumbers = std::same_as<Start, Scalar> && std::same_as<End, Scalar>;
+  return areNumbers || !isFloat(dtype) ? DType::Float64 : getComputeType(dtype);
+}
+
+template <typename Start, typename End>
+static Tensor linspace(Start start, End end, Size steps, MaybeDType asked) {
+  DType dtype = asked.value_or(kDefaultFloat);
+  return interpolate(convert(start, dtype), convert(end, dtype), steps,
+                     getStepType<Start, End>(dtype))
+      .to(dtype);
+}
+
+template <typename Start, typename End>
+static Tensor logspace(Start start, End end, Size steps, Scalar base,
+                       MaybeDType asked) {
+  DType dtype = asked.value_or(kDefaultFloat);
+  // A lone step is the power of the start as it is given.
+  Tensor first = steps.equals(1) ? Tensor(start) : convert(start, dtype);
+  Tensor last = steps.equals(1) ? first : convert(end, dtype);
+  return pow(base,
+             interpolate(first, last, steps, getStepType<Start, End>(dtype)))
+      .to(dtype);
+}
+
+template <typename Start, typename End>
+static void addSpaces(OpTable &ops, const std::string &overload) {
+  ops.define("aten.linspace" + overload, linspace<Start, End>);
+  ops.define("aten.logspace" + overload, logspace<Start, End>);
+}
+
+//===-- Literals and conversions ------------------------------------------===//
+
+namespace {
+
+/// A number, or lists of them nested to any depth.
+struct Literal {
+  Operand value;
+};
+
+} // namespace
+
+template <>
+struct Parameter<Literal> : ParameterOfKind<torch::Kind::Any> {
+  static Literal from(const Operand &operand) { return {operand}; }
+};
+
+/// Without a dtype, the numbers' kind decides.
+static Tensor fromLiteral(Literal literal, MaybeDType dtype) {
+  if (!literal.value.isList())
+    return fullOf({}, literal.value.getScalar(), dtype);
+  Tensors members;
+  for (const Operand &member : literal.value.getList())
+    members.push_back(fromLiteral({member}, dtype));
+  return members.empty() ? fullOf({0}, 0.0, dtype)
+                         : call("aten.stack", members);
+}
+
 static Tensor copyAs(Tensor x, MaybeDType dtype) {
   return x.to(dtype.value_or(x.dtype()));
+}
+
+template <DType To>
+static Tensor castTo(Tensor x) {
+  return x.to(To);
 }
 
 static Tensor copy(Tensor self, Tensor source) {
@@ -93,7 +158,33 @@ static Tensor progression(Size length, Size start, Size step, DType dtype,
               dtype);
 }
 
+static void addConversions(OpTable &ops) {
+  using enum DType;
+  for (std::string kind : {"", ".bool", ".int", ".float"}) {
+    ops.define("aten.tensor" + kind,
+               [](Literal data, MaybeDType dtype, Unused requiresGrad) {
+                 return fromLiteral(data, dtype);
+               });
+    ops.define("aten.as_tensor" + (kind.empty() ? ".list" : kind), fromLiteral);
+  }
+  ops.define("aten._shape_as_tensor",
+             [](Tensor x) { return fromLiteral({x.shape()}, Int64); });
+  for (auto name : {"aten.to.prim_Device", "aten.to.prim_dtype"})
+    ops.define(name, [](Tensor x, optional<int64_t> code) {
+      return code ? x.to(getDTypeForCode(*code)) : x;
+    });
+  ops.define("aten._cast_Byte", castTo<UInt8>);
+  ops.define("aten._cast_Char", castTo<Int8>);
+  ops.define("aten._cast_Short", castTo<Int16>);
+  ops.define("aten._cast_Int", castTo<Int32>);
+  ops.define("aten._cast_Long", castTo<Int64>);
+  ops.define("aten._cast_Half", castTo<Float16>);
+  ops.define("aten._cast_Float", castTo<Float32>);
+  ops.define("aten._cast_Double", castTo<Float64>);
+}
+
 void addCreation(OpTable &ops) {
+  addConversions(ops);
   ops.define("aten.full", fullOf);
   ops.define("aten.full_like", fullLike);
   ops.define("aten.new_full", newFull);
@@ -105,6 +196,13 @@ void addCreation(OpTable &ops) {
     ops.define(name, [](Shape shape, Unused layout, MaybeDType dtype) {
       return fullOf(shape, 0.0, dtype);
     });
+  ops.define("aten.new_empty_strided",
+             [](Tensor x, Shape shape, Unused strides, MaybeDType dtype) {
+               return newFull(x, shape, 0, dtype);
+             });
+  ops.define("aten._efficientzerotensor", [](Shape shape, MaybeDType dtype) {
+    return fullOf(shape, 0.0, dtype);
+  });
   ops.define("aten.scalar_tensor", [](Scalar value, MaybeDType dtype) {
     return full({}, value, dtype.value_or(kDefaultFloat));
   });
@@ -124,7 +222,14 @@ void addCreation(OpTable &ops) {
   ops.define("aten.arange", [](Scalar end, MaybeDType dtype) {
     return arange(0, end, 1, dtype);
   });
-  ops.define("aten.linspace", linspace);
+  ops.define("aten.arange.start_out",
+             [](Scalar from, Scalar to, Scalar step, Tensor out) {
+               return arange(from, to, step, out.dtype());
+             });
+  addSpaces<Scalar, Scalar>(ops, "");
+  addSpaces<Scalar, Tensor>(ops, ".Scalar_Tensor");
+  addSpaces<Tensor, Scalar>(ops, ".Tensor_Scalar");
+  addSpaces<Tensor, Tensor>(ops, ".Tensor_Tensor");
   ops.define("aten.eye.m", eye);
   ops.define("aten.eye",
              [](Size n, MaybeDType dtype) { return eye(n, n, dtype); });
@@ -132,10 +237,12 @@ void addCreation(OpTable &ops) {
   // Tensors are values, so a copy is the tensor itself.
   for (auto name :
        {"aten.clone", "aten.contiguous", "aten.alias", "aten.detach",
-        "aten.lift_fresh", "aten.resolve_conj", "aten.resolve_neg"})
+        "aten.lift_fresh", "aten._lazy_clone", "aten.cpu", "aten.cuda",
+        "aten.to.prim_other", "aten.resolve_conj", "aten.resolve_neg"})
     ops.define(name, [](Tensor x) { return x; });
-  for (auto name : {"aten.to.dtype", "aten.to.dtype_layout", "aten.to.device",
-                    "aten._to_copy", "prims.convert_element_type"})
+  for (auto name :
+       {"aten.to.dtype", "aten.to.dtype_layout", "aten.to.device",
+        "aten._to_copy", "aten.as_tensor", "prims.convert_element_type"})
     ops.define(name, copyAs);
   for (auto name : {"aten.to.other", "aten.type_as"})
     ops.define(name, [](Tensor x, Tensor like) { return x.to(like.dtype()); });

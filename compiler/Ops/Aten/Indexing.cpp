@@ -1,5 +1,7 @@
 // Operators that read or write by index tensors. Every index is guarded.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Indices.h"
+#include "compiler/Ops/Control.h"
 
 namespace taper::ops {
 
@@ -45,8 +47,12 @@ static Tensor embedding(Tensor weight, Tensor indices, Unused, Unused, Unused) {
 }
 
 static Tensor oneHot(Tensor x, Size classes) {
-  if (classes.equals(-1))
-    unsupported("a number of classes that depends on the data");
+  if (classes.equals(-1)) {
+    require(x.numel() > 0,
+            "an empty tensor does not tell how many classes there are");
+    Tensor highest = amax(toIndices(x), x.allAxes());
+    classes = itemSize(maximum(highest + 1, 1), 1, std::nullopt);
+  }
   require(classes > 0, "the number of classes must be positive, but is {0}",
           classes);
   Tensor labels = guard(toIndices(x), (x >= 0) & (x < classes),
@@ -56,6 +62,21 @@ static Tensor oneHot(Tensor x, Size classes) {
 
 //===-- Advanced indexing -------------------------------------------------===//
 
+static bool isMask(const Tensor &index) {
+  return index.isBool() || index.dtype() == DType::UInt8;
+}
+
+/// `mask` as bools, with the sizes of the axes of `x` from `first` on.
+static Tensor fitMask(const Tensor &mask, const Tensor &x, int64_t first) {
+  int64_t end = std::min(first + mask.rank(), x.rank());
+  Shape shape(x.shape().begin() + std::min(first, end),
+              x.shape().begin() + end);
+  require(sameShape(mask.shape(), shape),
+          "a mask of shape {0} does not fit {1} from dim {2} on", mask.shape(),
+          x.shape(), first);
+  return refine(mask.to(DType::Bool), shape);
+}
+
 namespace {
 
 /// `x[indices]` as a gather.
@@ -63,13 +84,22 @@ struct Subscript {
   Subscript(const Tensor &x, const MaybeTensors &given) {
     require(given.size() <= x.rank(), "{0} indices are too many for {1}",
             given.size(), x.shape());
-    for (size_t axis = 0; axis < given.size(); ++axis) {
-      if (!given[axis])
-        continue;
-      if (given[axis]->isBool() || given[axis]->dtype() == DType::UInt8)
-        unsupported("a mask, which gives a size that depends on the data");
-      indices.push_back(wrapped(*given[axis], x, axis));
-      axes.push_back(axis);
+    int64_t axis = 0;
+    for (const optional<Tensor> &index : given) {
+      if (!index) {
+        ++axis;
+      } else if (isMask(*index)) {
+        if (index->rank() == 0)
+          unsupported("a 0-d mask as an index");
+        Tensor mask = fitMask(*index, x, axis);
+        for (const Tensor &each : unravel(findTrue(mask), mask.shape())) {
+          indices.push_back(each);
+          axes.push_back(axis++);
+        }
+      } else {
+        indices.push_back(wrapped(*index, x, axis));
+        axes.push_back(axis++);
+      }
     }
     require(!axes.empty(), "at least one index must be a tensor");
     // The indices' axes stay in place only if no slice parts them.
@@ -89,18 +119,23 @@ static Tensor index(Tensor x, MaybeTensors indices) {
   return gather(x, at.indices, at.axes, at.position);
 }
 
-/// `x[..., mask] = value`, where each place that the mask picks gets the same.
+/// `x[..., mask] = values`, without a size that depends on the data.
 static Tensor putByMask(const Tensor &x, int64_t first, Tensor mask,
-                        const Tensor &value, bool accumulate) {
+                        Tensor values, bool accumulate) {
+  mask = fitMask(mask, x, first);
   int64_t end = first + mask.rank();
-  require(end <= x.rank() &&
-              sameShape(mask.shape(), Shape(x.shape().begin() + first,
-                                            x.shape().begin() + end)),
-          "a mask of shape {0} does not fit {1} from dim {2} on", mask.shape(),
-          x.shape(), first);
+  // If the values have an axis for the picked places, it becomes the mask's.
+  if (int64_t axis = values.rank() - 1 - (x.rank() - end); axis >= 0) {
+    Tensor count = countTrue(mask);
+    Size given = values.size(axis);
+    count =
+        guard(count, (count == given) | (given == 1),
+              "the mask picks {0} places, but there are values for {1}", given);
+    values = take(values, axis, minimum(numberTrue(mask), count));
+  }
   for (int64_t axis = end; axis < x.rank(); ++axis)
     mask = unsqueeze(mask, {mask.rank()});
-  Tensor filler = broadcastTo(value.to(x.dtype()), x.shape());
+  Tensor filler = broadcastTo(values.to(x.dtype()), x.shape());
   return select(mask, accumulate ? x + filler : filler, x);
 }
 
@@ -113,13 +148,20 @@ static Tensor indexPut(Tensor x, MaybeTensors indices, Tensor values,
   size_t first = 0;
   while (first < indices.size() && !indices[first])
     ++first;
-  if (first + 1 == indices.size() && indices.back()->isBool() &&
-      (values.rank() == 0 ||
-       first + indices.back()->rank() + values.rank() <= x.rank()))
+  if (first + 1 == indices.size() && isMask(*indices.back()))
     return putByMask(x, first, *indices.back(), values, accumulate);
   Subscript at(x, indices);
   return scatter(x, at.indices, at.axes, at.position, values,
                  accumulate ? optional(Combiner::Sum) : std::nullopt);
+}
+
+static Tensor put(Tensor x, Tensor index, Tensor source, bool accumulate) {
+  require(source.dtype() == x.dtype() && source.numel() == index.numel(),
+          "the source must be {0} elements of {1}, but is {2} of shape {3}",
+          index.numel(), x.dtype(), source.dtype(), source.shape());
+  return reshape(
+      indexPut(toRow(x), {toRow(toIndices(index))}, toRow(source), accumulate),
+      x.shape());
 }
 
 //===-- One index for each slice ------------------------------------------===//
@@ -143,10 +185,11 @@ static Tensor putSlices(const Tensor &self, int64_t dim, const Tensor &index,
   int64_t axis = x.axis(dim);
   Shape shape = x.shape();
   shape[axis] = index.numel();
-  require(source.dtype() == x.dtype() &&
-              sameShape(atLeast1d(source).shape(), shape),
-          "the source must be {0} of shape {1}, but is {2} of shape {3}",
-          x.dtype(), shape, source.dtype(), source.shape());
+  if (!source.isNumber())
+    require(source.dtype() == x.dtype() &&
+                sameShape(atLeast1d(source).shape(), shape),
+            "the source must be {0} of shape {1}, but is {2} of shape {3}",
+            x.dtype(), shape, source.dtype(), source.shape());
   return reshape(scatter(x, {checked(toVector(index), x, axis)}, {axis}, axis,
                          source, combiner),
                  self.shape());
@@ -170,15 +213,12 @@ static Tensors getCoordinates(const Tensor &x, int64_t axis,
   require(along.rank() == x.rank(),
           "the index {0} must have as many dims as the input {1}",
           along.shape(), x.shape());
-  Tensors coordinates;
-  for (int64_t other : x.allAxes()) {
+  for (int64_t other : x.allAxes())
     if (other != axis)
       require(along.size(other) <= x.size(other),
               "the index {0} must not exceed the input {1}, except in dim {2}",
               along.shape(), x.shape(), axis);
-    coordinates.push_back(other == axis ? along : iota(along.shape(), other));
-  }
-  return coordinates;
+  return alongLines(along, axis);
 }
 
 static Tensor gatherElements(Tensor self, int64_t dim, Tensor index,
@@ -193,8 +233,7 @@ static Tensor gatherElements(Tensor self, int64_t dim, Tensor index,
 
 static Tensor takeAlongDim(Tensor x, Tensor index, optional<int64_t> dim) {
   if (!dim)
-    return gatherElements(flatten(x, 0, x.rank()), 0,
-                          flatten(index, 0, index.rank()), {});
+    return gatherElements(toRow(x), 0, toRow(index), {});
   require(index.rank() == x.rank(),
           "the index {0} must have as many dims as the input {1}",
           index.shape(), x.shape());
@@ -233,8 +272,19 @@ static Tensor scatterElements(const Tensor &self, int64_t dim,
                  self.shape());
 }
 
-static Tensor scatterReduce(Tensor x, int64_t dim, Tensor index, Tensor source,
-                            std::string how, bool includeSelf) {
+/// `scatter` with its older names for two reductions.
+static Tensor scatterCombining(Tensor x, int64_t dim, Tensor index,
+                               Tensor source, std::string how) {
+  require(how == "add" || how == "multiply",
+          "the reduction must be add or multiply, not '{0}'", how);
+  return scatterElements(x, dim, index, source,
+                         how == "add" ? Combiner::Sum : Combiner::Product);
+}
+
+/// `Put` is `scatterElements` or `putSlices`.
+template <auto Put>
+static Tensor reduceInto(Tensor x, int64_t dim, Tensor index, Tensor source,
+                         std::string how, bool includeSelf) {
   require(how == "sum" || how == "mean" || how == "prod" || how == "amax" ||
               how == "amin",
           "the reduction must be sum, prod, mean, amax or amin, not '{0}'",
@@ -245,16 +295,16 @@ static Tensor scatterReduce(Tensor x, int64_t dim, Tensor index, Tensor source,
                                       : Combiner::Sum;
   // Any of the values that reach a cell is as good a start for an extreme.
   if (!includeSelf)
-    x = scatterElements(x, dim, index,
-                        combiner == Combiner::Sum       ? 0
-                        : combiner == Combiner::Product ? 1
-                                                        : source,
-                        std::nullopt);
-  Tensor reduced = scatterElements(x, dim, index, source, combiner);
+    x = Put(x, dim, index,
+            combiner == Combiner::Sum       ? 0
+            : combiner == Combiner::Product ? 1
+                                            : source,
+            std::nullopt);
+  Tensor reduced = Put(x, dim, index, source, combiner);
   if (how != "mean")
     return reduced;
-  Tensor counts = scatterElements(full(x.shape(), includeSelf, DType::Int64),
-                                  dim, index, 1, Combiner::Sum);
+  Tensor counts = Put(full(x.shape(), includeSelf, DType::Int64), dim, index, 1,
+                      Combiner::Sum);
   return (x.isFloat() ? reduced / maximum(counts, 1)
                       : call("aten.floor_divide", reduced, maximum(counts, 1)))
       .to(x.dtype());
@@ -265,14 +315,23 @@ void addIndexing(OpTable &ops) {
   ops.define("aten.embedding", embedding);
   ops.define("aten.one_hot", oneHot);
 
-  for (auto name : {"aten.index.Tensor", "aten.index.Tensor_hacked_twin",
-                    "aten._unsafe_index.Tensor"})
+  for (auto name :
+       {"aten.index.Tensor", "aten.index.Tensor_hacked_twin",
+        "aten._unsafe_index.Tensor", "aten._unsafe_index.Tensor_hacked_twin"})
     ops.define(name, index);
-  for (auto name : {"aten.index_put", "aten.index_put.hacked_twin",
-                    "aten._unsafe_index_put"})
+  for (auto name :
+       {"aten.index_put", "aten.index_put.hacked_twin",
+        "aten._unsafe_index_put", "aten._unsafe_index_put.hacked_twin"})
     ops.define(name, indexPut);
+  for (auto name :
+       {"aten._index_put_impl", "aten._index_put_impl_.hacked_twin"})
+    ops.define(name, [](T x, MaybeTensors at, T values, bool accumulate,
+                        Unused unsafe) {
+      return indexPut(x, at, values, accumulate);
+    });
   ops.define("aten.take",
-             [](T x, T at) { return index(flatten(x, 0, x.rank()), {at}); });
+             [](T x, T at) { return index(toRow(x), {toIndices(at)}); });
+  ops.define("aten.put", put);
 
   ops.define("aten.index_select", indexSelect);
   ops.define("aten.index_copy", [](T x, int64_t dim, T at, T source) {
@@ -281,6 +340,7 @@ void addIndexing(OpTable &ops) {
   ops.define("aten.index_add", [](T x, int64_t dim, T at, T y, Scalar alpha) {
     return putSlices(x, dim, at, y * convert(alpha, y.dtype()), Combiner::Sum);
   });
+  ops.define("aten.index_reduce", reduceInto<putSlices>);
   ops.define("aten.index_fill.int_Tensor", indexFill);
   ops.define("aten.index_fill.int_Scalar",
              [](T x, int64_t dim, T at, Scalar value) {
@@ -299,7 +359,13 @@ void addIndexing(OpTable &ops) {
   ops.define("aten.scatter_add", [](T x, int64_t dim, T at, T source) {
     return scatterElements(x, dim, at, source, Combiner::Sum);
   });
-  ops.define("aten.scatter_reduce.two", scatterReduce);
+  ops.define("aten.scatter.reduce", scatterCombining);
+  ops.define("aten.scatter.value_reduce",
+             [](T x, int64_t dim, T at, Scalar value, std::string how) {
+               requireFits(value, x.dtype());
+               return scatterCombining(x, dim, at, value, how);
+             });
+  ops.define("aten.scatter_reduce.two", reduceInto<scatterElements>);
 }
 
 } // namespace taper::ops

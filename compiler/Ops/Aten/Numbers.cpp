@@ -251,6 +251,10 @@ void addNumbers(OpTable &ops) {
     ops.define(name, [](Tensor x) { return x.shape(); });
   for (auto name : {"aten.numel", "aten.sym_numel"})
     ops.define(name, [](Tensor x) { return x.numel(); });
+  ops.define("aten.len.Tensor", [](Tensor x) { return x.size(0); });
+  ops.define("aten.is_floating_point", [](Tensor x) { return x.isFloat(); });
+  ops.define("prim.dtype",
+             [](Tensor x) { return static_cast<int64_t>(x.dtype()); });
   ops.define("aten.dim", [](Tensor x) { return x.rank(); });
 
   ops.define("aten._assert_tensor_metadata", assertMetadata);

@@ -81,12 +81,16 @@ static Tensors broadcastTensors(Tensors tensors) {
 static Tensors meshgrid(Tensors vectors, std::string indexing) {
   require(indexing == "ij" || indexing == "xy",
           "the indexing must be 'ij' or 'xy', not '{0}'", indexing);
+  require(!vectors.empty(), "the list must have a tensor");
   auto rank = static_cast<int64_t>(vectors.size());
   bool swaps = indexing == "xy" && rank > 1;
   for (int64_t i = 0; i < rank; ++i) {
     require(vectors[i].rank() <= 1,
             "the tensors must have at most 1 dim, but one has the shape {0}",
             vectors[i].shape());
+    require(vectors[i].dtype() == vectors[0].dtype(),
+            "the tensors must have one dtype, but are {0} and {1}",
+            vectors[0].dtype(), vectors[i].dtype());
     vectors[i] = alongAxis(view(vectors[i], {vectors[i].numel()}),
                            swaps && i < 2 ? 1 - i : i, rank);
   }
@@ -126,6 +130,23 @@ static Tensor moveDims(Tensor x, Ints from, Ints to) {
   return permute(x, order);
 }
 
+template <int Axis>
+static Tensor flipAxis(Tensor x) {
+  require(x.rank() > Axis, "the shape {0} has no dim {1} to flip", x.shape(),
+          Axis);
+  return reverse(x, {Axis});
+}
+
+static Tensor rot90(Tensor x, int64_t turns, Ints dims) {
+  require(dims.size() == 2 && x.axes(dims).size() == 2,
+          "{0} must name 2 dims of the shape {1}", dims, x.shape());
+  int64_t first = x.axis(dims[0]), second = x.axis(dims[1]);
+  if (turns % 2 == 0)
+    return turns % 4 == 0 ? x : reverse(x, x.axes(dims));
+  return swapAxes(reverse(x, {(turns & 3) == 1 ? second : first}), first,
+                  second);
+}
+
 /// Views the last three axes as `split`, permutes those by `order` and views
 /// them as `joined`.
 static Tensor shuffle(const Tensor &x, const Shape &split, const Ints &order,
@@ -162,6 +183,8 @@ static Tensor pixelUnshuffle(Tensor x, Size n) {
 }
 
 static Tensor channelShuffle(Tensor x, Size groups) {
+  require(x.rank() > 2, "the input must have 3 dims or more, but is {0}",
+          x.shape());
   Tensor split = unflatten(x, 1, {groups, divideEvenly(x.size(1), groups)});
   return flatten(swapAxes(split, 1, 2), 1, 3);
 }
@@ -292,9 +315,13 @@ void addShapes(OpTable &ops) {
   ops.alias("aten.moveaxis", "aten.movedim");
   ops.define("aten.flip",
              [](T x, Ints dims) { return reverse(x, x.axes(dims)); });
+  ops.define("aten.flipud", flipAxis<0>);
+  ops.define("aten.fliplr", flipAxis<1>);
+  ops.define("aten.rot90", rot90);
   ops.define("aten.pixel_shuffle", pixelShuffle);
   ops.define("aten.pixel_unshuffle", pixelUnshuffle);
-  ops.define("aten.channel_shuffle", channelShuffle);
+  for (auto name : {"aten.channel_shuffle", "aten.native_channel_shuffle"})
+    ops.define(name, channelShuffle);
 
   ops.define("aten.repeat", repeat);
   ops.define("aten.tile", tile);

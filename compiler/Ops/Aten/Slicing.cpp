@@ -1,5 +1,6 @@
 // Operators that take or replace a regular part of a tensor.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Control.h"
 
 #include <utility>
 
@@ -55,6 +56,13 @@ static Tensor narrow(Tensor x, int64_t dim, Size start, Size length) {
   return slice(x, x.axis(dim), first, length);
 }
 
+static Tensor narrowAt(Tensor x, int64_t dim, Tensor start, Size length) {
+  require(start.rank() == 0 && isInteger(start.dtype()),
+          "the start must be a 0-d integer, but is {0} of shape {1}",
+          start.dtype(), start.shape());
+  return narrow(x, dim, item(start).toInt(), length);
+}
+
 //===-- Splitting ---------------------------------------------------------===//
 
 static Tensors splitWithSizes(Tensor x, Shape lengths, int64_t dim) {
@@ -103,13 +111,13 @@ static Tensors chunk(Tensor x, int64_t count, int64_t dim) {
   return splitEvenly(x, dim, parts, length);
 }
 
-static Tensors splitIntoSections(Tensor x, int64_t count, int64_t dim) {
+static Tensors splitIntoSections(Tensor x, Size count, int64_t dim) {
   require(count > 0, "the number of sections must be positive, but is {0}",
           count);
   Tensors parts;
   Size start;
   for (int64_t i = 0, end = specializeLength(count); i < end; ++i) {
-    Size length = ceilDiv(x.size(dim) - i, count);
+    Size length = ceilDiv(x.size(dim) - i, end);
     parts.push_back(slice(x, x.axis(dim), start, length));
     start += length;
   }
@@ -123,6 +131,19 @@ static Tensors splitAtIndices(Tensor x, Shape indices, int64_t dim) {
     parts.push_back(sliceDim(x, dim, std::exchange(start, end), end, 1));
   parts.push_back(sliceDim(x, dim, start, std::nullopt, 1));
   return parts;
+}
+
+static Tensors splitByTensor(Tensor x, Tensor cuts, int64_t dim) {
+  require(cuts.rank() <= 1 && cuts.dtype() == DType::Int64,
+          "the cuts must be int64 with at most 1 dim, but are {0} of shape {1}",
+          cuts.dtype(), cuts.shape());
+  if (cuts.rank() == 0)
+    return splitIntoSections(x, item(cuts).toInt(), dim);
+  Shape indices;
+  for (int64_t i = 0, end = specializeLength(cuts.size(0) + 1); i + 1 < end;
+       ++i)
+    indices.push_back(item(slice(cuts, 0, i, 1)).toInt());
+  return splitAtIndices(x, indices, dim);
 }
 
 static Tensors unbind(Tensor x, int64_t dim) {
@@ -163,7 +184,7 @@ static Tensor selectScatter(Tensor x, Tensor source, int64_t dim, Size index) {
                       position + 1, 1);
 }
 
-//===-- Shifts, windows and diagonals -------------------------------------===//
+//===-- Shifts, windows and differences -----------------------------------===//
 
 static Tensor roll(Tensor x, Shape shifts, Ints dims) {
   if (dims.empty() && shifts.size() == 1)
@@ -195,49 +216,6 @@ static Tensor unfold(Tensor x, int64_t dim, Size length, int64_t step) {
                   axis + 1, x.rank());
 }
 
-/// A value's memory is row-major and starts at its first element. The importer
-/// restates a call on any other layout.
-static Tensor asStrided(Tensor x, Shape sizes, Shape strides,
-                        std::optional<Size> offset) {
-  require(sizes.size() == strides.size(),
-          "the sizes {0} and the strides {1} must be equally many", sizes,
-          strides);
-  Size first = offset.value_or(0), last = first;
-  require(first >= 0, "the offset {0} must not be negative", first);
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    require(sizes[axis] >= 0 && strides[axis] >= 0,
-            "the sizes {0} and the strides {1} must not be negative", sizes,
-            strides);
-    last += (sizes[axis] - 1) * strides[axis];
-  }
-  Size count = product(x.shape());
-  require(product(sizes) == 0 || last < count,
-          "the view reaches element {0} of a tensor that has {1}", last, count);
-  Tensor index = full(sizes, first, DType::Int64);
-  for (size_t axis = 0; axis < sizes.size(); ++axis)
-    index = index + iota(sizes, axis) * strides[axis];
-  return take(reshape(x, {count}), 0, index);
-}
-
-static Tensor diagonal(Tensor x, Size offset, int64_t rowDim,
-                       int64_t columnDim) {
-  Size top = max(-offset, 0), left = max(offset, 0);
-  Size count = max(min(x.size(rowDim) - top, x.size(columnDim) - left), 0);
-  Tensors indices = {iota(count) + top, iota(count) + left};
-  if (x.axis(rowDim) > x.axis(columnDim))
-    std::swap(indices[0], indices[1]);
-  return gather(x, indices, x.axes({rowDim, columnDim}), x.rank() - 2);
-}
-
-template <bool IsUpper>
-static Tensor triangle(Tensor x, Size offset) {
-  require(x.rank() >= 2, "the input must have 2 dims or more, but is {0}",
-          x.shape());
-  Shape matrix = {x.size(-2), x.size(-1)};
-  Tensor band = iota(matrix, 1) - iota(matrix, 0);
-  return select(IsUpper ? band >= offset : band <= offset, x, false);
-}
-
 static Tensor diff(Tensor x, int64_t order, int64_t dim, optional<Tensor> front,
                    optional<Tensor> back) {
   require(order >= 0, "the order must not be negative, but is {0}", order);
@@ -258,6 +236,7 @@ void addSlicing(OpTable &ops) {
   ops.define("aten.slice.Tensor", sliceDim);
   ops.define("aten.select.int", selectIndex);
   ops.define("aten.narrow", narrow);
+  ops.define("aten.narrow.Tensor", narrowAt);
   ops.define("aten.slice_scatter", sliceScatter);
   ops.define("aten.select_scatter", selectScatter);
 
@@ -270,14 +249,11 @@ void addSlicing(OpTable &ops) {
     ops.define(name, chunk);
   ops.define("aten.tensor_split.sections", splitIntoSections);
   ops.define("aten.tensor_split.indices", splitAtIndices);
+  ops.define("aten.tensor_split.tensor_indices_or_sections", splitByTensor);
   ops.define("aten.unbind.int", unbind);
 
   ops.define("aten.roll", roll);
   ops.define("aten.unfold", unfold);
-  ops.define("aten.as_strided", asStrided);
-  ops.define("aten.diagonal", diagonal);
-  ops.define("aten.tril", triangle<false>);
-  ops.define("aten.triu", triangle<true>);
   ops.define("aten.diff", diff);
 }
 

@@ -1,19 +1,11 @@
 // Sorting, order statistics and searches in sorted sequences.
 #include "compiler/Ops/Aten/Families.h"
+#include "compiler/Ops/Aten/Indices.h"
+#include "compiler/Ops/Aten/Ties.h"
 
 namespace taper::ops {
 
 using ValuesAndIndices = tuple<Tensor, Tensor>;
-
-/// The elements at the positions `at` of each line along `axis`.
-static Tensor pick(const Tensor &x, int64_t axis, const Tensor &at) {
-  if (x.rank() == 0)
-    return x;
-  Tensors coordinates;
-  for (int64_t other : x.allAxes())
-    coordinates.push_back(other == axis ? at : iota(x.shape(), other));
-  return gather(x, coordinates, x.allAxes(), 0);
-}
 
 static void requireNumbers(const Tensor &x) {
   require(!x.isBool(), "the input must hold numbers, but is bool");
@@ -32,11 +24,16 @@ static Tensor order(Tensor x, int64_t dim, bool descending) {
 
 static ValuesAndIndices sort(Tensor x, int64_t dim, bool descending) {
   Tensor indices = order(x, dim, descending);
-  return {pick(x, x.axis(dim), indices), indices};
+  return {pickAlong(x, x.axis(dim), indices), indices};
 }
 
-// PyTorch's choice among equal elements is its C++ library's. Here the first
-// ones win, and the result is sorted whether or not that is asked for.
+/// Whether ties are common enough to pay for PyTorch's choice among them.
+static bool tiesOften(const Tensor &x) {
+  return x.dtype() != DType::Float32 && x.dtype() != DType::Float64;
+}
+
+// The result is sorted whether or not that is asked for. For a small share of
+// a line PyTorch uses a heap, and here the first of equal elements win.
 static ValuesAndIndices topk(Tensor x, Size k, int64_t dim, bool largest,
                              Unused sorted) {
   requireNumbers(x);
@@ -44,29 +41,32 @@ static ValuesAndIndices topk(Tensor x, Size k, int64_t dim, bool largest,
   require(k >= 0 && k <= getLength(x, axis),
           "k is {0}, but must be from 0 to {1}, the size of dim {2}", k,
           getLength(x, axis), axis);
-  Tensor indices = argsort(x, axis, largest);
-  if (x.rank() > 0)
-    indices = slice(indices, axis, 0, k);
-  return {pick(x, axis, indices), indices};
+  auto getFirst = [&](const Tensor &all) {
+    return x.rank() == 0 ? all : slice(all, axis, 0, k);
+  };
+  Tensor stable = getFirst(argsort(x, axis, largest));
+  bool replays = tiesOften(x) && !(k * 64).isAtMost(getLength(x, axis));
+  return {pickAlong(x, axis, stable),
+          replays ? getFirst(orderAsNthElement(x, axis, largest, k - 1))
+                  : stable};
 }
 
 //===-- Order statistics --------------------------------------------------===//
 
-/// One element of each line. `choose` gets the axis and the lines' order, and
-/// gives the place in that order, in a shape that broadcasts to the lines'.
+/// One element of each line of `x`, whose order is `all`. `choose` gives the
+/// place in that order, in a shape that broadcasts to the lines'.
 template <typename Choose>
-static ValuesAndIndices chooseInOrder(const Tensor &x, int64_t dim,
-                                      bool keepdim, Choose choose) {
-  int64_t axis = x.axis(dim);
-  Tensor all = argsort(x, axis);
+static ValuesAndIndices chooseInOrder(const Tensor &x, int64_t axis,
+                                      const Tensor &all, bool keepdim,
+                                      Choose choose) {
   if (x.rank() == 0)
     return {x, all};
   require(x.size(axis) > 0, "dim {0} of the shape {1} is empty", axis,
           x.shape());
   Shape shape = x.shape();
   shape[axis] = 1;
-  Tensor indices = pick(all, axis, broadcastTo(choose(axis, all), shape));
-  Tensor values = pick(x, axis, indices);
+  Tensor indices = pickAlong(all, axis, broadcastTo(choose(), shape));
+  Tensor values = pickAlong(x, axis, indices);
   if (keepdim)
     return {values, indices};
   return {squeeze(values, {axis}), squeeze(indices, {axis})};
@@ -74,19 +74,22 @@ static ValuesAndIndices chooseInOrder(const Tensor &x, int64_t dim,
 
 static ValuesAndIndices kthvalue(Tensor x, Size k, int64_t dim, bool keepdim) {
   requireNumbers(x);
-  Size length = getLength(x, x.axis(dim));
+  int64_t axis = x.axis(dim);
+  Size length = getLength(x, axis);
   require(k >= 1 && k <= length,
           "k is {0}, but must be from 1 to {1}, the size of dim {2}", k, length,
-          x.axis(dim));
-  return chooseInOrder(x, dim, keepdim,
-                       [&](int64_t, const Tensor &) { return Tensor(k - 1); });
+          axis);
+  Tensor all =
+      tiesOften(x) ? orderAsQuickselect(x, axis, k - 1) : argsort(x, axis);
+  return chooseInOrder(x, axis, all, keepdim, [&] { return Tensor(k - 1); });
 }
 
 /// The lower of two middle elements. Unless NaN is skipped, the first NaN wins.
 template <bool SkipsNan>
 static ValuesAndIndices medianAlong(Tensor x, int64_t dim, bool keepdim) {
   requireNumbers(x);
-  return chooseInOrder(x, dim, keepdim, [&](int64_t axis, const Tensor &) {
+  int64_t axis = x.axis(dim);
+  return chooseInOrder(x, axis, argsort(x, axis), keepdim, [&] {
     if (!x.isFloat())
       return Tensor(floorDiv(x.size(axis) - 1, 2));
     Tensor numbers = sum((~isNan(x)).to(DType::Int64), {axis}, kKeepAxes);
@@ -106,7 +109,7 @@ static Scalar getMedianOfNothing(DType dtype) {
 template <bool SkipsNan>
 static Tensor median(Tensor self) {
   requireNumbers(self);
-  Tensor x = flatten(self, 0, self.rank());
+  Tensor x = toRow(self);
   if (!Size(0).isBelow(x.size(0)))
     x = pad(x, {0}, {max(1 - x.size(0), 0)}, PadMode::Constant,
             getMedianOfNothing(x.dtype()));
@@ -116,8 +119,10 @@ static Tensor median(Tensor self) {
 // The least of the commonest values, and its last occurrence. Each NaN is a
 // value of its own.
 static ValuesAndIndices mode(Tensor x, int64_t dim, bool keepdim) {
-  return chooseInOrder(x, dim, keepdim, [&](int64_t axis, const Tensor &all) {
-    Tensor sorted = pick(x, axis, all), place = iota(x.shape(), axis);
+  int64_t axis = x.axis(dim);
+  Tensor all = orderAsSort(x, axis);
+  return chooseInOrder(x, axis, all, keepdim, [&] {
+    Tensor sorted = pickAlong(x, axis, all), place = iota(x.shape(), axis);
     Tensor repeats = sorted == take(sorted, axis, iota(x.size(axis)) - 1);
     Tensor run = place - scan(Combiner::Max, select(repeats, 0, place), axis);
     Tensor isLongest = run == amax(run, {axis}, kKeepAxes);
@@ -139,8 +144,8 @@ static Tensor bisect(const Tensor &sequence, const Tensor &x, bool right) {
   for (int step = 0; step < kMostSteps && !length.isBelow(int64_t(1) << step);
        ++step) {
     Tensor middle = low + ((high - low) >> 1);
-    Tensor probe =
-        axis == 0 ? take(sequence, 0, middle) : pick(sequence, axis, middle);
+    Tensor probe = axis == 0 ? take(sequence, 0, middle)
+                             : pickAlong(sequence, axis, middle);
     Tensor stops = (right ? probe > x : probe >= x) | (low == high);
     low = select(stops, low, middle + 1);
     high = select(stops, middle, high);
@@ -176,10 +181,10 @@ static Tensor searchsorted(Tensor sequence, Tensor x, bool outInt32, bool right,
             sorter->shape(), sequence.shape());
     Tensor at = refine(*sorter, sequence.shape());
     Size length = sequence.size(axis);
-    sequence = pick(sequence, axis,
-                    guard(at, (at >= 0) & (at < length),
-                          "the sorter's index {0} is out of range for size {1}",
-                          length));
+    sequence = pickAlong(
+        sequence, axis,
+        guard(at, (at >= 0) & (at < length),
+              "the sorter's index {0} is out of range for size {1}", length));
   }
   DType dtype = resultType({sequence, x});
   require(dtype != DType::Bool, "the operands must be numbers, but are bool");

@@ -32,7 +32,7 @@ from taper.importer.types import SYMBOLIC, expression_of
 aten = torch.ops.aten
 
 #: The importer answers these from the trace.
-FROM_TRACE = (aten.sym_stride.int, aten.sym_storage_offset.default)
+FROM_TRACE = (aten.sym_stride.int, aten.sym_storage_offset.default, aten.sym_is_contiguous.default)
 #: These read memory, which stand-ins do not have.
 _READ_MEMORY = (*aliases.STRIDED, aten.resize, aten.resize_, aten.resize_as, aten.resize_as_)
 

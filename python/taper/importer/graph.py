@@ -39,6 +39,9 @@ aten = torch.ops.aten
 
 #: These also return the factors of their input, or of its transpose if it is contiguous.
 _DETERMINANTS = (aten._linalg_det.default, aten._linalg_slogdet.default)
+#: These keep the order that their operand has in memory.
+_RESIZES = (aten.resize, aten.resize_, aten.resize_as, aten.resize_as_)
+
 #: By the name of a type in a schema.
 _SCALAR_TYPES = {"int": INT, "SymInt": INT, "float": FLOAT, "bool": BOOL, "SymBool": BOOL}
 _ELEMENT_TYPES = {
@@ -250,6 +253,9 @@ class GraphImporter:
             return self.symbols.evaluate(expression_of(node.meta["val"]))
         given = schemas.arguments_of(node)
         args = list(map_arg(given, self.__getitem__))
+        if op.overloadpacket in _RESIZES and not is_contiguous_or_false(given[0].meta["val"]):
+            name = schemas.name_of(op)
+            raise UnsupportedError(f"unsupported {name} on a tensor that is not contiguous")
         if op.overloadpacket in aliases.STRIDED:
             self._address_memory(given[0], op, args)
         if op in _DETERMINANTS and not is_contiguous_or_false(matrix := given[0].meta["val"]):
