@@ -57,16 +57,22 @@ def _language_model(name: str) -> Case:
     return _text(AutoModelForCausalLM.from_pretrained(name), use_cache=False)
 
 
-def _torchvision(name: str) -> Case:
-    """Random weights. Without fitted statistics the output would fade to nothing."""
-    import torchvision
-
-    model = torchvision.models.get_model(name).train()
+def calibrate(model: torch.nn.Module, images: torch.Tensor) -> None:
+    """Fits the batch norms' statistics. Without them, random weights' output fades to nothing."""
+    model.eval()
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = None
+            module.train().momentum = None
     with torch.no_grad():
-        model(torch.randn(8, *IMAGE[1:]))
+        model(images)
+    model.eval()
+
+
+def _torchvision(name: str) -> Case:
+    import torchvision
+
+    model = torchvision.models.get_model(name)
+    calibrate(model, torch.randn(8, *IMAGE[1:]))
     return Case(model, (torch.randn(IMAGE),), {})
 
 
