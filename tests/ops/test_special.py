@@ -6,7 +6,7 @@ import torch
 from torch import special
 
 import taper
-from tests.ops.harness import INF, NAN, SPECIAL, Case, N, compare, floats, given, ints
+from tests.ops.harness import INF, NAN, SPECIAL, Case, N, check, compare, floats, given, ints
 
 #: Each of the fits' intervals, and both sides of their ends.
 GRID = [k / 4 + 0.01 for k in range(-40, 48)]
@@ -70,9 +70,12 @@ def loops(x, n):
 
 
 SIDES = [0.0, -1.5, -2.0, 0.01, 0.5, 1.0, 2.0, 3.0, 9.5, 11.0, 20.0, 1000.0, 1020.0, INF, NAN]
-CASES = {
+LARGE_CASES = {
     "functions": Case(functions, POINTS),
     "pairs": Case(pairs, given([[value] for value in SIDES]), given(SIDES)),
+}
+CASES = {
+    "inverse": Case(torch.erfinv, POINTS),
     "parts": Case(
         parts,
         given([[value] for value in SPECIAL]),
@@ -83,6 +86,13 @@ CASES = {
 }
 
 test_values = compare(CASES)
+
+
+# These are thousands of ops, which upstream's lowering of Linalg is too slow for.
+@pytest.mark.parametrize("path", ["cpu", "tosa"])
+@pytest.mark.parametrize("name", LARGE_CASES)
+def test_large_cases(name, path):
+    check(LARGE_CASES[name], "static", path)
 
 
 # Eager mode is no reference here: some of its Bessel functions have only six digits.
