@@ -83,8 +83,10 @@ static DType getStepType(DType dtype) {
 template <typename Start, typename End>
 static Tensor linspace(Start start, End end, Size steps, MaybeDType asked) {
   DType dtype = asked.value_or(kDefaultFloat);
+  // In half precision, PyTorch rounds every step.
+  bool isHalf = isFloat(dtype) && getComputeType(dtype) != dtype;
   return interpolate(convert(start, dtype), convert(end, dtype), steps,
-                     getStepType<Start, End>(dtype))
+                     isHalf ? dtype : getStepType<Start, End>(dtype))
       .to(dtype);
 }
 
