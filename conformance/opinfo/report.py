@@ -4,6 +4,8 @@ import collections
 
 import torch
 
+from taper.measured import read_rows
+
 _DTYPES = ("float64", "float16", "bfloat16", "int64", "int32", "uint8", "bool", "complex64")
 #: (dtype, path).
 COLUMNS = [
@@ -25,11 +27,11 @@ _HEAD = """# Operators
 How Taper fares on the OpInfo database of PyTorch {version}. `make conformance` writes this page,
 here with seed {seed}.
 
-An entry counts if `torch.export` reproduces eager on five of its dense, deterministic samples, drawn
-by the seed. It passes if Taper does too, without a fallback. Integers must be equal. float32 must match to
-rtol 1e-4 and atol 1e-5, and other floats to the defaults of `torch.testing`, or lie as close to a
-float64 run as eager does. TOSA has its default target. An entry passes under "Errors" if Taper raises
-for all its error inputs.
+An entry counts if `torch.export` reproduces eager on five of its dense, deterministic samples,
+drawn by the seed. It passes if Taper does too, without a fallback. Integers must be equal. float32
+must match to rtol 1e-4 and atol 1e-5, and other floats to the defaults of `torch.testing`, or lie
+as close to a float64 run as eager does. TOSA has its default target. An entry passes under
+"Errors" if Taper raises for all its error inputs.
 
 "Gradient" compares the gradients that `torch.compile` gives with eager's, for random gradients of
 the results. There an entry counts if it is differentiable and `aot_eager` reproduces eager.
@@ -83,10 +85,7 @@ def read_table(text):
     """The status of each (entry, dtype, path) that a table shows."""
     columns = {_title(*column): column for column in COLUMNS}
     statuses = {mark: status for status, mark in _MARKS.items()}
-    header, _, *rows = (
-        [cell.strip(" `*") for cell in line.split("|")[1:-1]]
-        for line in text[text.index("| Entry |") :].splitlines()
-    )
+    header, *rows = read_rows(text)
     return {
         (name, *columns[title]): statuses.get(cell, cell)
         for name, *cells in rows

@@ -21,6 +21,7 @@ from rich.console import Console
 from rich.table import Table
 
 import taper
+from taper import measured
 from taper.errors import Error
 from taper.module import WEIGHT_MODES
 from taper.program import Program, TensorSpec
@@ -113,6 +114,9 @@ def _make_parser() -> argparse.ArgumentParser:
 
     ops = add("ops", _list_operators, "list the operators that Taper defines")
     ops.add_argument("text", nargs="?", default="", help="list only names that contain this")
+    ops.add_argument(
+        "--measured", action="store_true", help="list PyTorch's functions, and where each passes"
+    )
     return parser
 
 
@@ -129,7 +133,19 @@ def _parse_count(text: str) -> int:
     return int(text)
 
 
+def _list_measured(text: str) -> None:
+    (_, *titles), *rows = measured.read_rows(measured.read_page())
+    found = [row for row in rows if text.lower() in row[0].lower()]
+    if not found:
+        raise Error(f"no measured function's name contains '{text}'")
+    for name, *cells in found:
+        outcomes = (f"{title} {cell}" for title, cell in zip(titles, cells, strict=True) if cell)
+        print(f"{name}: {', '.join(outcomes)}")
+
+
 def _list_operators(options: argparse.Namespace) -> None:
+    if options.measured:
+        return _list_measured(options.text)
     from taper import _compiler
 
     names = [name for name in _compiler.defined_operators() if options.text.lower() in name.lower()]

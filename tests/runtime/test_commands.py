@@ -68,6 +68,10 @@ def test_ops_lists_and_filters(run):
     assert some == [name for name in everything if "softmax" in name]
 
 
+def test_ops_searches_what_was_measured(run):
+    assert run("ops --measured functional.GELU").startswith("nn.functional.gelu: float32 yes")
+
+
 def test_paths_need_not_be_utf8(run, tmp_path):
     Path("b\udcff.pt2").write_bytes(Path("scale.pt2").read_bytes())
     run("lower b\udcff.pt2 --to core -o b\udcff.mlir")
