@@ -43,6 +43,11 @@ def test_empty_intermediates_vanish():
     export(function, torch.randn(3, 3))
 
 
+def test_one_element_of_a_weight():
+    weight = torch.arange(6.0).view(2, 3)
+    export(lambda x: x * weight[1:, 2:] + weight[0, 1], torch.randn(3))
+
+
 def test_empty_arguments_and_results_get_stand_ins():
     def function(x, none):
         return x[:0], x + none.sum(), none + 1

@@ -128,6 +128,11 @@ Value TosaBuilder::slice(Value x, ArrayRef<int64_t> starts,
                          ArrayRef<int64_t> sizes) {
   if (getShape(x) == sizes)
     return x;
+  // MLIR 22's folder crashes on reading the one element from a resource.
+  if (Operation *source = x.getDefiningOp();
+      source && source->getAttrOfType<DenseResourceElementsAttr>("values") &&
+      llvm::all_of(sizes, [](int64_t size) { return size == 1; }))
+    x = op("identity", getShape(x), getElement(x), {x});
   return op("slice", sizes, getElement(x), {x, shape(starts), shape(sizes)});
 }
 
