@@ -72,9 +72,12 @@ def make_table(outcomes, columns, seed):
         cells = [row.get(column, "uncounted") for column in columns]
         if set(cells) != {"uncounted"}:
             rows.append([f"`{name}`", *(_MARKS.get(each, f"**{each}**") for each in cells)])
+    left = [_title(*column) for column in COLUMNS if column not in columns]
+    gap = f"\nThis run left out: {', '.join(left)}.\n" if left else ""
     return (
         _HEAD.format(version=torch.__version__.partition("+")[0], seed=seed)
         + _format(["Path", "Dtype", "Pass", "Refused", "Wrong, error or crash"], totals)
+        + gap
         + '\nBelow, "no" is an `UnsupportedError`, and an empty cell does not count. A column that'
         + " is named for\na dtype is the CPU's, and the others are float32.\n\n"
         + _format(["Entry", *(_title(*column) for column in columns)], rows)
