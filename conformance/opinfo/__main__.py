@@ -5,6 +5,7 @@ import collections
 import fnmatch
 import hashlib
 import json
+import logging
 import os
 from pathlib import Path
 
@@ -60,6 +61,8 @@ def main():
     # The processes fork, which threads would not survive. Nor should a run fill the cache.
     torch.set_num_threads(1)
     os.environ["TAPER_CACHE_DIR"] = os.devnull
+    # PyTorch logs a traceback for each error input.
+    logging.getLogger("torch._subclasses.fake_tensor").disabled = True
     patterns = options.patterns or ["*"]
     names = [n for n in samples.entries() if any(fnmatch.fnmatchcase(n, p) for p in patterns)]
     columns = [(dtype, path) for dtype in options.dtypes for path in options.paths]

@@ -332,7 +332,7 @@ def test_one_message_lists_every_missing_operator():
 
 def test_unsupported_value_names_its_line():
     def f(x):
-        return x * 2j
+        return x.to(torch.float8_e8m0fnu)
 
-    with pytest.raises(taper.UnsupportedError, match=f"{place_of(f, 1)}: unsupported argument 2j"):
+    with pytest.raises(taper.UnsupportedError, match=f"{place_of(f, 1)}: unsupported .*float8"):
         taper.lower(f, (torch.randn(2),), to="torch")
