@@ -26,9 +26,9 @@ def _store(path, data):
     partial.replace(path)
 
 
-def _export(calls):
+def _verify(calls, get_program):
     try:
-        program = torch.export.export(calls, calls.make_inputs())
+        program = get_program()
         results = program.module()(*calls.make_inputs())
     except Exception as error:
         raise UncountedError(f"torch.export fails: {error}".splitlines()[0]) from None
@@ -45,12 +45,12 @@ def trace(calls, key):
             raise UncountedError(refused.read_text())
         if saved.exists() and saved.stat().st_size:
             try:
-                return torch.export.load(saved)
-            except Exception:
-                # PyTorch saves some programs that it cannot load.
+                return _verify(calls, lambda: torch.export.load(saved))
+            except UncountedError:
+                # PyTorch cannot load some programs that it saves, and changes others.
                 _store(saved, b"")
         try:
-            program = _export(calls)
+            program = _verify(calls, lambda: torch.export.export(calls, calls.make_inputs()))
         except UncountedError as error:
             _store(refused, str(error).encode())
             raise
