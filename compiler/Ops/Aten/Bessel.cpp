@@ -52,13 +52,30 @@ static tuple<Tensor, Tensor> rotate(const Tensor &p, const Tensor &q,
           p * (sine - cosine) + q * (sine + cosine)};
 }
 
-/// J(x) and Y(x) for `x >= 5`, by Hankel's expansion.
+/// PyTorch's Q over the true one. It takes Cephes's rational function, but
+/// drops the denominator's leading term, which moves results by up to 9e-7.
+template <int Order>
+static Tensor getEagerExcess(const Tensor &t) {
+  constexpr double denominators[2][7] = {
+      {64.317825612, 856.43002598, 3882.4018361, 7240.4677420, 5930.7270119,
+       2062.0933166, 242.00574024},
+      {74.237327704, 1056.4488604, 4986.4105834, 9562.3189240, 7997.0416045,
+       2826.1927852, 336.09360781}};
+  Tensor kept = 0, dropped = 1;
+  for (double coefficient : denominators[Order]) {
+    kept = kept * t + coefficient;
+    dropped = dropped * t;
+  }
+  return 1 + dropped / kept;
+}
+
+/// J(x) and Y(x) for `x > 5`, by Hankel's expansion.
 template <int Order>
 static tuple<Tensor, Tensor> farWaves(const Tensor &x) {
   Tensor t = 25 / (x * x), amplitude = inv_sqrtpi / sqrt(x);
   Tensor p = evaluate(Order ? Fit(kHankelP1) : Fit(kHankelP0), t) * amplitude;
-  Tensor q =
-      evaluate(Order ? Fit(kHankelQ1) : Fit(kHankelQ0), t) * amplitude / x;
+  Tensor q = evaluate(Order ? Fit(kHankelQ1) : Fit(kHankelQ0), t) * amplitude /
+             x * getEagerExcess<Order>(t);
   // The order 1 lags by a quarter turn.
   return Order ? rotate(q, -p, x) : rotate(p, q, x);
 }
@@ -71,7 +88,7 @@ static Tensor nearJ(const Tensor &x) {
 template <int Order>
 static Tensor besselJ(Tensor x) {
   Tensor far = get<0>(farWaves<Order>(abs(x)));
-  return select(abs(x) < 5, nearJ<Order>(x),
+  return select(abs(x) <= 5, nearJ<Order>(x),
                 Order ? select(x < 0, -far, far) : far);
 }
 
@@ -81,7 +98,7 @@ static Tensor besselY(Tensor x) {
   Tensor near = Order ? evaluate(kY1Near, x * x) * x - 2 * inv_pi / x
                       : evaluate(kY0Near, x * x);
   return select(x == 0, -kInfinity,
-                select(x < 5, near + logarithmic, get<1>(farWaves<Order>(x))));
+                select(x <= 5, near + logarithmic, get<1>(farWaves<Order>(x))));
 }
 
 static Tensor airyAi(Tensor x) {
