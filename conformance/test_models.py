@@ -104,10 +104,6 @@ def test_torchvision(name):
         # ViT's head starts at zero, and ConvNeXt's blocks are scaled to nearly that.
         if not key.endswith("bias") and parameter.abs().max() < 1e-5:
             nn.init.normal_(parameter, std=0.1)
-    for module in model.modules():
-        # At full scale, 16 random blocks amplify rounding until eager is 8e-5 from a float64 run.
-        if isinstance(module, torchvision.models.resnet.Bottleneck):
-            module.bn3.weight.mul_(0.25)
     models.calibrate(model, torch.randn(4, 3, side, side))
     (argument,) = inspect.signature(model.forward).parameters
     check(model, lambda: {argument: torch.randn(1, 3, side, side)})

@@ -14,7 +14,7 @@ using namespace mlir;
 namespace taper::codegen {
 
 /// A sum of more terms than the first is broken into runs of the second.
-static constexpr int64_t kLongestUnbroken = 8192, kRun = 1024;
+static constexpr int64_t kLongestUnbroken = 512, kRun = 256;
 
 namespace {
 
