@@ -5,18 +5,13 @@ import collections
 #: The least share of a whole column that must pass, by (dtype, path). It is 85% for the rest.
 FLOORS = {("float32", "cpu"): 0.9, ("float32", "linalg"): 0.9, ("float32", "tosa"): 0.75}
 
-_BESSEL = "eager mode is up to 9e-7 from SciPy, and Taper within 1e-12 of it"
 _EXPONENTIAL = "eager mode gives NaN for finite results"
 #: The (entry, dtype, path) that differ at seed 0, and why.
 KNOWN_DIFFERENCES = {
-    **{(f"special.bessel_{each}", "float64", "cpu"): _BESSEL for each in ("j0", "j1", "y1")},
     **{("matrix_exp", each, "cpu"): _EXPONENTIAL for each in ("float16", "bfloat16")},
     ("nn.functional.conv_transpose3d", "float32", "stablehlo"): (
         "XLA and eager mode round one cancelling sum to opposite sides, each 1e-5 from a float64 "
         "run, in a result that reaches 800"
-    ),
-    ("torch.ops.aten._scaled_dot_product_flash_attention_for_cpu", "float32", "gradient"): (
-        "where the softmax saturates, two dot products cancel to 1e-5 rather than to 0"
     ),
 }
 

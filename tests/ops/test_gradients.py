@@ -132,7 +132,9 @@ def attention(query, key, value):
     inputs = query, key, value
     y, total = aten._scaled_dot_product_flash_attention_for_cpu(*inputs, is_causal=True)
     backward = aten._scaled_dot_product_flash_attention_for_cpu_backward
-    return backward(y.sin(), *inputs, y, total, 0.0, True)
+    # Ring attention passes some of the keys, with the output for them all.
+    part = query, key[:, :, :3].contiguous(), value[:, :, :3].contiguous()
+    return [backward(y.sin(), *each, y, total, 0.0, True) for each in (inputs, part)]
 
 
 def lstm(x, wx, wh, bias, state):

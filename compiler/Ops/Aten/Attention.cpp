@@ -4,6 +4,7 @@
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Gradients.h"
 
+#include <cfloat>
 #include <numbers>
 
 namespace taper::ops {
@@ -206,9 +207,20 @@ flashAttentionBackward(Tensor gradOutput, Tensor query, Tensor key,
   };
   Tensor grad = expectShape(gradOutput, output.shape());
   Tensor weights = exp(prepared.getScores() - perRow(widen(logSumExp)));
-  Tensor expected = sum(grad * widen(output), {grad.axis(-1)}, kKeepAxes);
+  Tensor products = grad * widen(output);
+  Ints last = {grad.axis(-1)};
+  Tensor expected = sum(products, last, kKeepAxes);
   Tensor gradScores =
       weights * (matmul(grad, transposed(prepared.value)) - expected);
+  // A row sums to 0, but where the softmax saturates, the rounding of the two
+  // dot products is all that is left of it. A larger sum is real: the output
+  // then covers more keys than these, as in ring attention.
+  Tensor excess = sum(gradScores, last, kKeepAxes);
+  double rounding =
+      16 * (grad.dtype() == DType::Float64 ? DBL_EPSILON : FLT_EPSILON);
+  Tensor isRounding =
+      abs(excess) <= rounding * sum(abs(products), last, kKeepAxes);
+  gradScores = gradScores - weights * select(isRounding, excess, 0);
   return {(matmul(gradScores, prepared.key) * prepared.scale).to(query.dtype()),
           sumOverSharers(matmul(transposed(gradScores), prepared.query) *
                              prepared.scale,
