@@ -53,7 +53,7 @@ bench-exports: build .cache/peers/installed
 
 # Brings the pins into line with pyproject.toml. ARGS=--upgrade moves them on.
 lock: | $(UV)
-	$(UV) pip compile --quiet pyproject.toml --extra torch --group dev \
+	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev \
 	  --no-header --no-annotate --output-file constraints.txt $(ARGS)
 
 clean:
@@ -70,7 +70,7 @@ packages:
 .venv/installed: pyproject.toml constraints.txt | packages $(UV)
 	test -x $(BIN)/python || $(UV) venv --clear .venv
 	$(UV) pip install --python $(BIN)/python --constraints constraints.txt --compile-bytecode \
-	  --requirements pyproject.toml --extra torch --group dev
+	  --requirements pyproject.toml --all-extras --group dev
 	$(UV) pip install --python $(BIN)/python --no-deps --no-build-isolation --editable . \
 	  --config-setting wheel.cmake=false --config-setting editable.mode=inplace
 	touch $@

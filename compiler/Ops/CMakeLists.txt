@@ -1,6 +1,10 @@
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Aten/Families.def)
-file(STRINGS Aten/Families.def families REGEX "^FAMILY")
-list(TRANSFORM families REPLACE "FAMILY\\((.*)\\)" "Aten/\\1.cpp")
+set(families)
+foreach(folder Aten Onnx)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/Families.def)
+  file(STRINGS ${folder}/Families.def lines REGEX "^FAMILY")
+  list(TRANSFORM lines REPLACE "FAMILY\\((.*)\\)" "${folder}/\\1.cpp")
+  list(APPEND families ${lines})
+endforeach()
 
 taper_library(TaperOps EXCEPTIONS
   SOURCES
@@ -10,13 +14,18 @@ taper_library(TaperOps EXCEPTIONS
     Builder.cpp
     Calls.cpp
     Control.cpp
+    Deciding.cpp
     Decompose.cpp
     Dft.cpp
     Draws.cpp
     DType.cpp
+    Elements.cpp
     Emitter.cpp
     MissingOperators.cpp
     Modifiers.cpp
+    Onnx/Operators.cpp
+    Onnx/Table.cpp
+    Onnx/Types.cpp
     Operand.cpp
     OpTable.cpp
     PairFunctions.cpp

@@ -19,8 +19,9 @@ namespace taper::ops {
 static thread_local Emitter *current = nullptr;
 
 Emitter::Emitter(Block &block, Location loc, Options options)
-    : hostBuilder(loc.getContext()), tensorBuilder(loc.getContext()), loc(loc),
-      options(options), outer(std::exchange(current, this)) {
+    : deciding(block), hostBuilder(loc.getContext()),
+      tensorBuilder(loc.getContext()), loc(loc), options(options),
+      outer(std::exchange(current, this)) {
   hostBuilder.setInsertionPointToEnd(&block);
   tensorBuilder.setInsertionPointToEnd(&block);
 }
@@ -205,6 +206,15 @@ Size Emitter::wrapSize(Value value, std::optional<Size> lower,
   if (!symbol.isConstant())
     known.indices.emplace(symbol, value);
   return symbol;
+}
+
+std::optional<Scalar> Emitter::findScalar(Value value) {
+  if (!value.getType().isIndex())
+    return wrapScalar(value);
+  for (const auto &[size, index] : known.indices)
+    if (index == value)
+      return size;
+  return std::nullopt;
 }
 
 //===-- Checks ------------------------------------------------------------===//

@@ -2,6 +2,7 @@
 // on its thread append their ops to its block.
 #pragma once
 
+#include "compiler/Ops/Deciding.h"
 #include "compiler/Ops/Recipe.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -71,6 +72,9 @@ public:
   Size wrapSize(mlir::Value value, std::optional<Size> lower,
                 std::optional<Size> upper = std::nullopt);
 
+  /// The number that `getValue` gave `value` for, if that is still known here.
+  std::optional<Scalar> findScalar(mlir::Value value);
+
   /// The same condition gives the same value, or true once it is asserted.
   Scalar compare(mlir::arith::CmpIPredicate predicate, const Size &lhs,
                  const Size &rhs);
@@ -98,11 +102,17 @@ public:
   int recordingDepth = 0;
   /// A run-time check was made that no recipe repeats.
   bool hasUnrecordedCheck = false;
+  /// The arguments that would have given a constant where one was needed.
+  DecidingArguments deciding;
 
   using SizeSet = std::set<Size, Size::Less>;
   /// For each size that `mergeSizes` has made, the sizes merged into it.
   using MergedSizes = std::map<Size, SizeSet, Size::Less>;
   MergedSizes &getMergedSizes() { return known.mergedSizes; }
+
+  /// The elements that Elements.h has found, by tensor and offset.
+  using Elements = llvm::DenseMap<std::pair<mlir::Value, int64_t>, Scalar>;
+  Elements &getKnownElements() { return known.elements; }
 
 private:
   mlir::Value emitIndex(const Size &size);
@@ -120,6 +130,7 @@ private:
         comparisons;
     llvm::DenseSet<mlir::Value> asserted;
     MergedSizes mergedSizes;
+    Elements elements;
   } known;
 };
 

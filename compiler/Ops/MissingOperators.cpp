@@ -1,6 +1,7 @@
 #include "compiler/Ops/MissingOperators.h"
 
 #include "compiler/Core/Origin.h"
+#include "compiler/Ops/Onnx/Operators.h"
 #include "compiler/Torch/Torch.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -13,6 +14,9 @@ std::string getOperatorName(Operation *op) {
   auto custom = dyn_cast<torch::OperatorOp>(op);
   StringRef name = custom ? custom.getName() : op->getName().getStringRef();
   name.consume_front("torch.");
+  if (auto domain = op->getAttrOfType<StringAttr>(onnx::kDomainAttr);
+      domain && !domain.empty() && name.consume_front("onnx."))
+    return (domain.strref() + "." + name).str();
   return name.str();
 }
 

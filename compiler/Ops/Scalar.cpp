@@ -23,8 +23,11 @@ std::optional<double> Scalar::constant() const {
 }
 
 void Scalar::requireConstant() const {
-  if (!isConstant())
-    unsupported("a run-time value for an argument that must be a constant");
+  if (isConstant())
+    return;
+  Emitter &emitter = Emitter::get();
+  emitter.deciding.add(emitter.getValue(*this));
+  unsupported("a run-time value for an argument that must be a constant");
 }
 
 //===-- Conversions -------------------------------------------------------===//

@@ -6,6 +6,7 @@
 #include "compiler/Ops/Calls.h"
 #include "compiler/Ops/MissingOperators.h"
 #include "compiler/Ops/Modifiers.h"
+#include "compiler/Ops/Onnx/Operators.h"
 #include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/Passes.h"
 #include "compiler/Ops/Seeds.h"
@@ -52,6 +53,7 @@ private:
   LogicalResult lower(Operation *op);
   bool lowerStructural(Operation *op);
   void lowerControl(Operation *op);
+  void lowerOnnx(Operation *op, const onnx::Table::Entry &definition);
   Operands lowerRegion(Block &block, const Operands &arguments);
   void lowerAten(torch::AtenOp op, const Definition &definition);
   bool becomesCall(Operation *op) const;
@@ -296,6 +298,16 @@ void FunctionLowering::lowerControl(Operation *op) {
     bind(result, value);
 }
 
+void FunctionLowering::lowerOnnx(Operation *op,
+                                 const onnx::Table::Entry &definition) {
+  Operands results = onnx::run(op, definition, readAll(op->getOperands()),
+                               [&](Block &block, const Operands &arguments) {
+                                 return lowerRegion(block, arguments);
+                               });
+  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
+    bindings[result] = value;
+}
+
 /// False if `op` has no lowering.
 bool FunctionLowering::lowerStructural(Operation *op) {
   if (auto literal = dyn_cast<torch::LiteralOp>(op)) {
@@ -334,7 +346,7 @@ bool FunctionLowering::lowerStructural(Operation *op) {
     return isa<torch::ListConstructOp, torch::TupleConstructOp,
                torch::DerefineOp, torch::SymbolicIntOp,
                torch::BindSymbolicShapeOp, torch::IfYieldOp,
-               torch::LoopConditionOp>(op) ||
+               torch::LoopConditionOp, torch::OperatorTerminatorOp>(op) ||
            (op->getNumResults() == 1 && op->hasTrait<OpTrait::ConstantLike>() &&
             readConstant(op->getResult(0)));
   }
@@ -345,8 +357,9 @@ bool FunctionLowering::lowerStructural(Operation *op) {
 void FunctionLowering::skip(Operation *op) {
   op->walk([&](Operation *inner) {
     auto aten = dyn_cast<torch::AtenOp>(inner);
-    if (inner != op && (aten ? !OpTable::get().find(aten.getSchema().name)
-                             : isa<torch::OperatorOp>(inner)))
+    if (inner != op &&
+        (aten ? !OpTable::get().find(aten.getSchema().name)
+              : isa<torch::OperatorOp>(inner) && !onnx::findDefinition(inner)))
       missing.add(inner);
   });
   for (Value result : op->getResults()) {
@@ -389,6 +402,8 @@ LogicalResult FunctionLowering::lower(Operation *op) {
     lowerToCall(op);
   } else if (definition) {
     lowerAten(aten, hasModifiers(op) ? applyModifiers(op) : *definition);
+  } else if (const onnx::Table::Entry *entry = onnx::findDefinition(op)) {
+    lowerOnnx(op, *entry);
   } else if (!lowerStructural(op)) {
     missing.add(op);
     skip(op);
@@ -502,8 +517,10 @@ LogicalResult FunctionLowering::run() {
   }
   if (failed(lowerBlock(function.front())))
     return failure();
-  if (!missing.empty())
+  if (!missing.empty()) {
+    emitter.deciding.mark(function);
     return success();
+  }
 
   eraseDeadOps(*body);
   mlir::Builder builder(function);
@@ -524,6 +541,9 @@ LogicalResult FunctionLowering::run() {
   function.setType(builder.getFunctionType(body->getArgumentTypes(), results));
   function.setAllResultAttrs(attributes);
   function->removeAttr(torch::kStrictShapesAttr);
+  for (NamedAttribute each : function->getAttrDictionary())
+    if (each.getName().strref().starts_with("torch.onnx_meta."))
+      function->removeAttr(each.getName());
   function.eraseBody();
   function.getBody().push_back(body.release());
   bindSeed(function);

@@ -33,10 +33,16 @@ std::optional<Operand> readConstant(Value value) {
 }
 
 Tensor readLiteral(torch::LiteralOp op) {
-  ElementsAttr value = op.getValue();
   Type element = op.getType().getDtype();
-  if (!element)
-    element = value.getElementType();
+  return readElements(op.getValue(),
+                      element ? element : op.getValue().getElementType());
+}
+
+Tensor readElements(ElementsAttr value, Type element) {
+  if (element.isSignlessInteger() && !element.isInteger(1))
+    element =
+        IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth(),
+                         IntegerType::Signed);
   ArrayRef<int64_t> sizes = value.getShapedType().getShape();
   auto dense = dyn_cast<DenseElementsAttr>(value);
   // A complex splat stores one pair, which is no splat of its parts.

@@ -9,6 +9,9 @@ namespace taper::ops {
 /// The operand for a constant that is not a tensor.
 std::optional<Operand> readConstant(mlir::Value value);
 
+/// A constant tensor. `element` is its dtype, which the data may spell
+/// signless.
+Tensor readElements(mlir::ElementsAttr value, mlir::Type element);
 Tensor readLiteral(torch::LiteralOp op);
 
 /// The builtin type for a tensor, an int, a float or a bool. Fails as

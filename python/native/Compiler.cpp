@@ -9,7 +9,8 @@
 #include "compiler/Driver/ModuleText.h"
 #include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
-#include "compiler/Ops/OpTable.h"
+#include "compiler/Ops/Deciding.h"
+#include "compiler/Ops/Onnx/Node.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -163,6 +164,24 @@ Module lowerToStableHlo(const Module &module,
   return lowered;
 }
 
+/// For each argument "shape" or "value" if lowering fails for want of that.
+std::vector<std::string> findDecidingArguments(const Module &module) {
+  OwningOpRef<ModuleOp> copy = module.op.get().clone();
+  {
+    nb::gil_scoped_release release;
+    module.workspace->session.run(
+        [&] { return driver::lowerTo(*copy, Stage::Core, {}, {}); });
+  }
+  std::vector<std::string> needs;
+  auto function = *copy->getOps<FunctionOpInterface>().begin();
+  for (unsigned position : llvm::seq(function.getNumArguments())) {
+    auto need =
+        function.getArgAttrOfType<StringAttr>(position, ops::kDecidesAttr);
+    needs.push_back(need ? need.str() : "");
+  }
+  return needs;
+}
+
 nb::capsule compileModule(const Module &module, int threads, int vectorBytes) {
   Module core = lowerModule(module, Stage::Core, {});
   ProgramPointer program;
@@ -242,9 +261,12 @@ NB_MODULE(_compiler, scope) {
            nb::arg("data_dependent_sizes") = false)
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0)
+      .def("find_deciding_arguments", findDecidingArguments)
       .def("interpret", interpretModule);
   scope.def("defined_operators",
             [] { return taper::ops::OpTable::get().getNames(); });
+  scope.def("defined_onnx_operators",
+            [] { return taper::ops::onnx::Table::get().getNames(); });
   bindEdits(scope);
   bindFunctionBuilder(scope);
   bindInspection(scope);

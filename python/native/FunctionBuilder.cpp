@@ -48,6 +48,13 @@ public:
       region->dropAllReferences();
   }
 
+  /// Replaces the function's name and all its attributes.
+  void describeFunction(const std::string &name, const nb::dict &attributes) {
+    function.setName(name);
+    function->setDiscardableAttrs(
+        cast<DictionaryAttr>(toAttribute(attributes)));
+  }
+
   void setLocation(const std::string &file, unsigned line,
                    const std::string &modulePath) {
     loc = builder.getUnknownLoc();
@@ -94,25 +101,8 @@ public:
 
   Id addLiteral(const std::string &type, const std::string &name,
                 const nb::object &array) {
-    auto tensor = cast<torch::ValueTensorType>(getType(type));
-    auto dataType = RankedTensorType::get(tensor.getSizes(), tensor.getDtype());
-    auto bytes = nb::cast<Bytes>(array, /*convert=*/false);
-    ArrayRef<char> data(reinterpret_cast<const char *>(bytes.data()),
-                        bytes.size());
-    // A single number is no weight: code is better for knowing it.
-    ElementsAttr value;
-    if (dataType.getNumElements() > 1) {
-      workspace->weights.push_back(array);
-      value = DenseResourceElementsAttr::get(
-          dataType, name,
-          UnmanagedAsmResourceBlob::allocateWithAlign(
-              data, data.size() / dataType.getNumElements()));
-    } else if (tensor.getDtype().isInteger(1) && !data.empty()) {
-      value = DenseElementsAttr::get(dataType, data.front() != 0);
-    } else {
-      value = DenseElementsAttr::getFromRawBuffer(dataType, data);
-    }
-    return create<torch::LiteralOp>(tensor, value);
+    return create<torch::LiteralOp>(cast<torch::ValueTensorType>(getType(type)),
+                                    getElements(type, name, array));
   }
 
   Id addSymbol(const std::string &name, int64_t lower, int64_t upper) {
@@ -160,7 +150,7 @@ public:
   std::vector<Id> addOperation(const std::string &name,
                                const std::vector<Id> &operands,
                                const std::vector<std::string> &resultTypes,
-                               size_t regions) {
+                               size_t regions, const nb::dict &attributes) {
     if (regions > ended.size())
       raise({"too few regions have ended"});
     bool known = getContext()->isOperationRegistered(name);
@@ -168,6 +158,8 @@ public:
                                     : torch::OperatorOp::getOperationName());
     if (!known)
       state.addAttribute("name", builder.getStringAttr(name));
+    state.addAttributes(
+        cast<DictionaryAttr>(toAttribute(attributes)).getValue());
     state.addOperands(lookUp(operands));
     for (const std::string &type : resultTypes)
       state.addTypes(getType(type));
@@ -200,6 +192,55 @@ private:
     if (!type)
       raise({"cannot parse the type " + text});
     return type;
+  }
+
+  /// A weight with a name borrows its data.
+  ElementsAttr getElements(const std::string &type,
+                           const std::optional<std::string> &name,
+                           const nb::object &array) {
+    auto tensor = cast<torch::ValueTensorType>(getType(type));
+    auto dataType = RankedTensorType::get(tensor.getSizes(), tensor.getDtype());
+    auto bytes = nb::cast<Bytes>(array, /*convert=*/false);
+    ArrayRef<char> data(reinterpret_cast<const char *>(bytes.data()),
+                        bytes.size());
+    // A single number is no weight: code is better for knowing it.
+    if (name && dataType.getNumElements() > 1) {
+      workspace->weights.push_back(array);
+      return DenseResourceElementsAttr::get(
+          dataType, *name,
+          UnmanagedAsmResourceBlob::allocateWithAlign(
+              data, data.size() / dataType.getNumElements()));
+    }
+    if (!tensor.getDtype().isInteger(1))
+      return DenseElementsAttr::getFromRawBuffer(dataType, data);
+    SmallVector<bool> flags(data.begin(), data.end());
+    return DenseElementsAttr::get(dataType, flags);
+  }
+
+  /// Numbers take the types of ONNX's attributes. A tuple holds the arguments
+  /// of `getElements`.
+  Attribute toAttribute(nb::handle value) {
+    if (nb::isinstance<nb::int_>(value))
+      return builder.getIntegerAttr(builder.getIntegerType(64, true),
+                                    nb::cast<int64_t>(value));
+    if (nb::isinstance<nb::float_>(value))
+      return builder.getF32FloatAttr(nb::cast<float>(value));
+    if (nb::bytes text; nb::try_cast(value, text, /*convert=*/false))
+      return builder.getStringAttr(StringRef(text.c_str(), text.size()));
+    if (nb::isinstance<nb::tuple>(value))
+      return getElements(nb::cast<std::string>(value[0]),
+                         nb::cast<std::optional<std::string>>(value[1]),
+                         value[2]);
+    if (nb::isinstance<nb::dict>(value)) {
+      NamedAttrList attrs;
+      for (auto [name, member] : nb::borrow<nb::dict>(value))
+        attrs.set(nb::cast<std::string>(name), toAttribute(member));
+      return attrs.getDictionary(getContext());
+    }
+    SmallVector<Attribute> members;
+    for (nb::handle member : nb::cast<nb::list>(value))
+      members.push_back(toAttribute(member));
+    return builder.getArrayAttr(members);
   }
 
   NamedAttrList describe(const std::string &name, const Order &order) {
@@ -242,6 +283,7 @@ private:
 void bindFunctionBuilder(nb::module_ &scope) {
   nb::class_<FunctionBuilder>(scope, "FunctionBuilder")
       .def(nb::init<>())
+      .def("describe_function", &FunctionBuilder::describeFunction)
       .def("set_location", &FunctionBuilder::setLocation)
       .def("argument", &FunctionBuilder::addArgument, nb::arg(), nb::arg(),
            nb::arg().none(), nb::arg())
@@ -254,7 +296,8 @@ void bindFunctionBuilder(nb::module_ &scope) {
       .def("bind_shape", &FunctionBuilder::bindShape)
       .def("begin_region", &FunctionBuilder::beginRegion)
       .def("end_region", &FunctionBuilder::endRegion)
-      .def("operation", &FunctionBuilder::addOperation)
+      .def("operation", &FunctionBuilder::addOperation, nb::arg(), nb::arg(),
+           nb::arg(), nb::arg(), nb::arg("attributes") = nb::dict())
       .def("finish", &FunctionBuilder::finish);
 }
 

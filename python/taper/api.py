@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from taper import ir
 from taper.errors import Error, UnsupportedError
@@ -15,8 +16,11 @@ from taper.module import Module
 from taper.program import Program, check_threads, encode_path
 
 if TYPE_CHECKING:
+    from onnx import ModelProto
+
     from taper import _compiler
 
+ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 _STAGES = ("torch", "core", "linalg", "tosa", "stablehlo")
 _TOSA_OPTIONS = {
     "version": "a string",
@@ -51,6 +55,10 @@ def compile(
         )
     _check_choice("target", target, ["cpu"], unsupported=["opencl", "cuda"])
     count = check_threads(threads)
+    if (model := _find_onnx(source)) is not None:
+        from taper.onnx.program import compile_model
+
+        return compile_model(model, partial(compile, threads=threads))
     # The program copies the weights, so the module may borrow them.
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False, owns_state=True)
     if module.stage == "stablehlo":
@@ -90,6 +98,11 @@ def lower(
         raise Error(f"only to='tosa' and to='stablehlo' have options, not to={to!r}")
     tosa = _tosa_options(options if to == "tosa" else {})
     flags = _stablehlo_flags(options if to == "stablehlo" else {})
+    if (model := _find_onnx(source)) is not None:
+        from taper.onnx.program import lower_model
+
+        finish = partial(lower, to=to, keep=kept, options=options, composites=composites)
+        return lower_model(model, args, kwargs, finish)
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True, keep=kept)
     if kept and module.stage != "torch":
         raise Error(
@@ -155,6 +168,17 @@ def operator_names(operators: Iterable[object]) -> list[str]:
     ]
 
 
+def _find_onnx(source: object) -> Path | ModelProto | None:
+    if isinstance(source, str | os.PathLike):
+        if Path(source).suffix.lower() not in ONNX_SUFFIXES:
+            return None
+        if importlib.util.find_spec("onnx") is None:
+            raise Error("reading an ONNX model needs onnx: pip install 'torch-taper[onnx]'")
+        return Path(source)
+    onnx = sys.modules.get("onnx")
+    return cast("ModelProto", source) if onnx and isinstance(source, onnx.ModelProto) else None
+
+
 def _import(
     source: object,
     args: Sequence[Any],
@@ -169,11 +193,9 @@ def _import(
     if isinstance(source, str | os.PathLike):
         source = Path(source)
         suffix = source.suffix.lower()
-        if suffix == ".onnx":
-            raise UnsupportedError(f"unsupported source {source}: Taper does not read ONNX")
         if suffix not in (".pt2", ".mlir", ".mlirbc"):
             raise Error(
-                f"cannot tell what {source} holds; expected .pt2, .mlir or .mlirbc. "
+                f"cannot tell what {source} holds; expected .pt2, .onnx, .mlir or .mlirbc. "
                 "A .pt2 file comes from torch.export.save"
             )
         if suffix != ".pt2":

@@ -1,0 +1,1 @@
+"""Runs ONNX's node tests, from the installed package."""

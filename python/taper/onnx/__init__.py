@@ -1,0 +1,1 @@
+"""Reads ONNX models. Nothing here needs PyTorch."""
