@@ -7,33 +7,22 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper
 
 from taper import _compiler
 from taper.errors import Error, UnsupportedError
+from taper.onnx.arguments import Input, add_arguments
+from taper.onnx.constants import Encoded, add_constant, encode_array
 from taper.onnx.files import Model
-from taper.onnx.types import UNKNOWN, Size, tensor_type
+from taper.onnx.types import UNKNOWN
 
 #: Up to this many integers are sizes or axes, which belong in the text.
 _MOST_INLINE = 64
 
+__all__ = ["Input", "import_graph"]
+
 Scope = ChainMap[str, int]
-
-
-@dataclass(frozen=True)
-class Input:
-    """An input of the graph, as the function takes it."""
-
-    name: str
-    element: int
-    sizes: tuple[Size, ...]
-    #: The value that the function is specialised to, if any.
-    value: NDArray[Any] | None = None
 
 
 def import_graph(model: Model, inputs: Sequence[Input]) -> _compiler.Module:
@@ -53,10 +42,7 @@ class _Importer:
         builder, graph = self._builder, self._model.proto.graph
         self._describe_function()
         builder.set_location(self._model.path, 0, "")
-        scope: Scope = ChainMap()
-        symbols: dict[str, int] = {}
-        for each in inputs:
-            scope[each.name] = self._add_argument(each, symbols)
+        scope: Scope = ChainMap(add_arguments(builder, inputs))
         for output, value in zip(graph.output, self._add_graph(graph, scope), strict=True):
             builder.result(value, output.name, None, None)
         return builder.finish()
@@ -75,38 +61,11 @@ class _Importer:
         attributes = {f"torch.onnx_meta.{name}": value for name, value in meta.items()}
         self._builder.describe_function("main", attributes)
 
-    def _add_argument(self, given: Input, symbols: dict[str, int]) -> int:
-        builder = self._builder
-        argument = builder.argument(
-            tensor_type(given.element, given.sizes), given.name, None, False
-        )
-        if given.value is not None:
-            return self._add_constant(self._encode(given.value, None))
-        if all(isinstance(size, int) for size in given.sizes):
-            return argument
-        used, terms = [], []
-        for axis, size in enumerate(given.sizes):
-            if not isinstance(size, int):
-                name = size or f"{given.name}[{axis}]"
-                if name not in symbols:
-                    symbols[name] = builder.symbol(name, 0, 2**63 - 1)
-                used.append(symbols[name])
-        position = iter(range(len(used)))
-        for size in given.sizes:
-            row = [0] * (len(used) + 1)
-            if isinstance(size, int):
-                row[-1] = size
-            else:
-                row[next(position)] = 1
-            terms.append(row)
-        builder.bind_shape(argument, used, terms)
-        return argument
-
     def _add_graph(self, graph: GraphProto, scope: Scope) -> list[int]:
         """Gives the outputs. `scope` holds the inputs."""
         for tensor in graph.initializer:
             if tensor.name not in scope.maps[0]:
-                scope[tensor.name] = self._add_constant(self._encode_tensor(tensor))
+                scope[tensor.name] = add_constant(self._builder, self._encode_tensor(tensor))
         for index, node in enumerate(graph.node):
             self._add_node(node, f"node '{node.name}'" if node.name else f"node {index}", scope)
         return [self._look_up(each.name, "an output of the graph", scope) for each in graph.output]
@@ -143,10 +102,6 @@ class _Importer:
             raise Error(f"nothing gives the value '{name}', which is {role}")
         return scope[name]
 
-    def _add_constant(self, encoded: tuple[str, str | None, NDArray[np.uint8]]) -> int:
-        attributes: dict[str, object] = {"torch.onnx.value": encoded}
-        return self._builder.operation("onnx.Constant", [], [encoded[0]], 0, attributes)[0]
-
     def _encode_attribute(self, attribute: AttributeProto) -> object:
         value = helper.get_attribute_value(attribute)
         if attribute.type == AttributeProto.TENSOR:
@@ -157,13 +112,7 @@ class _Importer:
             raise UnsupportedError(f"unsupported attribute '{attribute.name}' of kind {kind}")
         return value
 
-    def _encode_tensor(self, tensor: TensorProto) -> tuple[str, str | None, NDArray[np.uint8]]:
+    def _encode_tensor(self, tensor: TensorProto) -> Encoded:
         array = self._model.read_tensor(tensor)
         is_inline = array.dtype.kind in "biu" and array.size <= _MOST_INLINE
-        return self._encode(array, None if is_inline else tensor.name or "constant")
-
-    def _encode(
-        self, array: NDArray[Any], name: str | None
-    ) -> tuple[str, str | None, NDArray[np.uint8]]:
-        spelt = tensor_type(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
-        return spelt, name, np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        return encode_array(array, None if is_inline else tensor.name or "constant")
