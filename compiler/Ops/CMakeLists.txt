@@ -21,6 +21,7 @@ taper_library(TaperOps EXCEPTIONS
     DType.cpp
     Elements.cpp
     Emitter.cpp
+    FunctionLowering.cpp
     MissingOperators.cpp
     Modifiers.cpp
     Onnx/Operators.cpp

@@ -1,182 +1,49 @@
-// Runs each operator's definition, in order, to build a new function body.
+// Replaces each function by the core body that its definitions build.
 #include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Core.h"
-#include "compiler/Core/Origin.h"
-#include "compiler/Ops/ArgumentSizes.h"
 #include "compiler/Ops/Calls.h"
-#include "compiler/Ops/MissingOperators.h"
+#include "compiler/Ops/FunctionLowering.h"
 #include "compiler/Ops/Modifiers.h"
-#include "compiler/Ops/Onnx/Operators.h"
-#include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/Passes.h"
 #include "compiler/Ops/Seeds.h"
-#include "compiler/Ops/TorchControl.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
 namespace taper::ops {
 
-/// A condition that the trace recorded, by an operator that no user wrote.
-static bool isTraceCheck(Operation *op) {
-  return getOperatorName(op) == "aten._assert_scalar";
-}
-
 namespace {
 
-/// Thrown on reading a value that a missing operator would have given.
-struct Unavailable {};
-/// Thrown out of a branch or a loop, after an error in it has been reported.
-struct Reported {};
-
-class FunctionLowering {
+class CoreLowering final : FunctionLowering {
 public:
-  FunctionLowering(func::FuncOp function, ArrayRef<std::string> keep,
-                   Calls calls, Declarations &declarations,
-                   MissingOperators &missing)
-      : function(function), keep(keep), calls(calls),
-        declarations(declarations), missing(missing),
-        body(std::make_unique<Block>()),
-        emitter(*body, function.getLoc(),
-                {.strictShapes = function->hasAttr(torch::kStrictShapesAttr)}) {
-  }
+  CoreLowering(func::FuncOp function, ArrayRef<std::string> keep, Calls calls,
+               Declarations &declarations, MissingOperators &missing)
+      : FunctionLowering(function, missing), keep(keep), calls(calls),
+        declarations(declarations) {}
 
   /// Fails after reporting an error, but not for missing operators.
   LogicalResult run();
 
 private:
-  void lowerArguments();
-  LogicalResult lowerBlock(Block &block);
-  LogicalResult lower(Operation *op);
-  bool lowerStructural(Operation *op);
-  void lowerControl(Operation *op);
-  void lowerOnnx(Operation *op, const onnx::Table::Entry &definition);
-  Operands lowerRegion(Block &block, const Operands &arguments);
-  void lowerAten(torch::AtenOp op, const Definition &definition);
-  bool becomesCall(Operation *op) const;
-  void lowerToCall(Operation *op);
+  Operands runDefinition(torch::AtenOp op, const Definition &definition,
+                         const Operands &operands) override;
+  bool becomesCall(Operation *op) const override;
+  Operands lowerToCall(Operation *op) override;
+  void lowerReturn(Operation *op) override;
   void flattenResult(const Operand &operand, SmallVectorImpl<Value> &values);
-  void lowerReturn(Operation *op);
-  void skip(Operation *op);
 
-  Value getRoot(Value value) const;
-  Operand read(Value value);
-  Operands readAll(ValueRange values);
-  void markViewed(ValueRange values);
-  void bind(Value value, const Operand &operand);
-  void write(Value destination, const Operand &operand);
-
-  func::FuncOp function;
   ArrayRef<std::string> keep;
   Calls calls;
   Declarations &declarations;
-  MissingOperators &missing;
-  std::unique_ptr<Block> body;
-  Emitter emitter;
 
-  /// The arguments' names, as messages give them.
-  std::vector<std::string> names;
-  Bindings bindings;
-  /// Mutable tensors that are other ones under a new name.
-  DenseMap<Value, Value> roots;
-  /// Mutable tensors that share memory with a view, and those written.
-  DenseSet<Value> viewed, written;
   /// For each extra result, the argument that it updates.
   SmallVector<int64_t> updates;
   /// The positions of the results that are complex.
   SmallVector<unsigned> complexResults;
-  /// The innermost run-time branch or loop, if any.
-  Region *scope = nullptr;
 };
 
 } // namespace
-
-//===-- Values ------------------------------------------------------------===//
-
-static bool isMutable(Value value) {
-  return isa<torch::MutableTensorType>(value.getType());
-}
-
-Value FunctionLowering::getRoot(Value value) const {
-  return roots.lookup_or(value, value);
-}
-
-/// Lists are read at their use, so that they see writes to their members.
-Operand FunctionLowering::read(Value value) {
-  if (auto found = bindings.find(getRoot(value)); found != bindings.end())
-    return found->second;
-  if (std::optional<Operand> constant = readConstant(value))
-    return *constant;
-  Operation *producer = value.getDefiningOp();
-  if (isa_and_present<torch::DerefineOp>(producer))
-    return read(producer->getOperand(0));
-  if (isa_and_present<torch::SymbolicIntOp>(producer))
-    unsupported("a size that the arguments' shapes do not determine");
-  if (!isa_and_present<torch::ListConstructOp, torch::TupleConstructOp>(
-          producer))
-    throw Unavailable();
-  return readAll(producer->getOperands());
-}
-
-Operands FunctionLowering::readAll(ValueRange values) {
-  Operands operands;
-  for (Value value : values)
-    operands.push_back(read(value));
-  return operands;
-}
-
-/// Notes that these tensors, or those in these lists, may have other names.
-void FunctionLowering::markViewed(ValueRange values) {
-  for (Value value : values) {
-    viewed.insert(getRoot(value));
-    if (isa_and_present<torch::ListConstructOp, torch::TupleConstructOp,
-                        torch::DerefineOp>(value.getDefiningOp()))
-      markViewed(value.getDefiningOp()->getOperands());
-  }
-}
-
-/// A normalisation's statistics and gradients take the precision that is
-/// declared for them, since PyTorch's kernels and its tracer disagree about it.
-static Operand roundStatistic(Value value, const Operand &operand) {
-  auto aten = value.getDefiningOp<torch::AtenOp>();
-  auto declared = dyn_cast<torch::BaseTensorType>(value.getType());
-  if (!aten || !declared || !isa_and_present<FloatType>(declared.getDtype()))
-    return operand;
-  StringRef name = aten.getSchema().baseName;
-  if (!name.contains("_norm") ||
-      (value == aten->getResult(0) && !name.contains("_backward")) ||
-      !operand.getTensor().isFloat())
-    return operand;
-  return operand.getTensor().to(Emitter::getDType(declared.getDtype()));
-}
-
-void FunctionLowering::bind(Value value, const Operand &operand) {
-  // PyTorch's kernels disagree about results that nobody asks for.
-  if (!value.use_empty())
-    bindings[value] = conform(roundStatistic(value, operand), value.getType());
-}
-
-void FunctionLowering::write(Value destination, const Operand &operand) {
-  if (auto list = destination.getDefiningOp<torch::ListConstructOp>()) {
-    for (auto [member, value] :
-         llvm::zip(list.getElements(), operand.getList()))
-      write(member, value);
-    return;
-  }
-  if (!isMutable(destination))
-    unsupported("a write that nothing can see, to a value tensor");
-  Value root = getRoot(destination);
-  if (viewed.contains(root))
-    unsupported("a write to a tensor that has views");
-  if (scope && !scope->isAncestor(root.getParentRegion()))
-    unsupported(
-        "a write from a run-time branch or loop to a tensor outside it");
-  bindings[root] = conform(operand, root.getType());
-  written.insert(root);
-}
 
 //===-- Operators ---------------------------------------------------------===//
 
@@ -213,41 +80,16 @@ static Operands runWhole(const Definition &definition,
   return {results.begin(), results.end()};
 }
 
-void FunctionLowering::lowerAten(torch::AtenOp op,
-                                 const Definition &definition) {
+Operands CoreLowering::runDefinition(torch::AtenOp,
+                                     const Definition &definition,
+                                     const Operands &operands) {
   const torch::Schema &schema = *definition.schema;
-  Operands operands = readAll(op->getOperands());
-  emitter.unpackedLength.reset();
-  for (Operation *user : op->getUsers())
-    if (isa<torch::ListUnpackOp>(user))
-      emitter.unpackedLength = user->getNumResults();
-  Operands results = isNamed(schema, keep) && !schema.returns.empty()
-                         ? runWhole(definition, operands)
-                         : definition.run(operands);
-
-  if (schema.returns.empty() && schema.isInPlace())
-    return write(op->getOperand(0), results.front());
-  for (auto [declared, result, value] :
-       llvm::zip_equal(schema.returns, op->getResults(), results)) {
-    bind(result, value);
-    for (auto [argument, source] :
-         llvm::zip(schema.arguments, op->getOperands())) {
-      if (declared.aliasSet.empty() || argument.aliasSet != declared.aliasSet ||
-          !isMutable(source))
-        continue;
-      if (!declared.written) {
-        viewed.insert(getRoot(source));
-        viewed.insert(result);
-        continue;
-      }
-      write(source, value);
-      if (isMutable(result))
-        roots[result] = getRoot(source);
-    }
-  }
+  return isNamed(schema, keep) && !schema.returns.empty()
+             ? runWhole(definition, operands)
+             : definition.run(operands);
 }
 
-bool FunctionLowering::becomesCall(Operation *op) const {
+bool CoreLowering::becomesCall(Operation *op) const {
   if (auto aten = dyn_cast<torch::AtenOp>(op)) {
     const torch::Schema &schema = aten.getSchema();
     // These have ops only because torch-mlir's text does.
@@ -260,201 +102,20 @@ bool FunctionLowering::becomesCall(Operation *op) const {
   return name && (calls != Calls::Named || isNamed(*name, keep));
 }
 
-void FunctionLowering::lowerToCall(Operation *op) {
+Operands CoreLowering::lowerToCall(Operation *op) {
   std::string name = getOperatorName(op);
   if (auto aten = dyn_cast<torch::AtenOp>(op)) {
     if (aten.getSchema().returns.empty() && aten.getSchema().isInPlace())
       unsupported("`keep`, since it only writes to its arguments");
     name = getFunctionalName(aten.getSchema());
   }
-  Operands results = declarations.call(op, name, readAll(op->getOperands()));
-  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
-    bind(result, value);
-}
-
-Operands FunctionLowering::lowerRegion(Block &block,
-                                       const Operands &arguments) {
-  llvm::SaveAndRestore inside(scope, block.getParent());
-  for (auto [argument, value] : llvm::zip(block.getArguments(), arguments))
-    bindings[argument] = value;
-  markViewed(block.getArguments());
-  if (failed(lowerBlock(block)))
-    throw Reported();
-  markViewed(block.back().getOperands());
-  return readAll(block.back().getOperands());
-}
-
-/// Which tensor a mutable result is, only the run tells. So neither it nor any
-/// tensor that it may be can be written afterwards.
-void FunctionLowering::lowerControl(Operation *op) {
-  markViewed(op->getOperands());
-  markViewed(op->getResults());
-  Operands results =
-      lowerControlFlow(op, readAll(op->getOperands()),
-                       [&](Block &block, const Operands &arguments) {
-                         return lowerRegion(block, arguments);
-                       });
-  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
-    bind(result, value);
-}
-
-void FunctionLowering::lowerOnnx(Operation *op,
-                                 const onnx::Table::Entry &definition) {
-  Operands results = onnx::run(op, definition, readAll(op->getOperands()),
-                               [&](Block &block, const Operands &arguments) {
-                                 return lowerRegion(block, arguments);
-                               });
-  for (auto [result, value] : llvm::zip_equal(op->getResults(), results))
-    bindings[result] = value;
-}
-
-/// False if `op` has no lowering.
-bool FunctionLowering::lowerStructural(Operation *op) {
-  if (auto literal = dyn_cast<torch::LiteralOp>(op)) {
-    bind(literal, readLiteral(literal));
-  } else if (isa<torch::ListUnpackOp, torch::TupleUnpackOp>(op)) {
-    Value list = op->getOperand(0);
-    Operands members = read(list).getList();
-    require(members.size() == op->getNumResults(),
-            "cannot unpack {0} members into {1} values", members.size(),
-            op->getNumResults());
-    for (auto [result, member] : llvm::zip(op->getResults(), members)) {
-      bind(result, member);
-      // The list may hold views, or tensors that have other names.
-      viewed.insert(result);
-    }
-    if (Operation *producer = list.getDefiningOp())
-      for (Value source : producer->getOperands())
-        viewed.insert(getRoot(source));
-  } else if (isa<torch::StaticInfoCastOp>(op) && isMutable(op->getResult(0))) {
-    conform(read(op->getOperand(0)), op->getResult(0).getType());
-    roots[op->getResult(0)] = getRoot(op->getOperand(0));
-  } else if (isa<torch::StaticInfoCastOp, torch::CopyToTensorOp,
-                 torch::CopyToValueTensorOp>(op)) {
-    bind(op->getResult(0), read(op->getOperand(0)));
-  } else if (auto overwrite = dyn_cast<torch::OverwriteOp>(op)) {
-    write(overwrite.getOverwritten(), read(overwrite.getValue()));
-  } else if (auto check = dyn_cast<torch::AssertOp>(op)) {
-    require(read(check.getCondition()).getScalar(), "{0}",
-            std::string_view(check.getMessage()));
-  } else if (isa<torch::IfOp, torch::LoopOp>(op)) {
-    lowerControl(op);
-  } else if (isa<func::ReturnOp>(op)) {
-    lowerReturn(op);
-  } else {
-    // These are read where they are used.
-    return isa<torch::ListConstructOp, torch::TupleConstructOp,
-               torch::DerefineOp, torch::SymbolicIntOp,
-               torch::BindSymbolicShapeOp, torch::IfYieldOp,
-               torch::LoopConditionOp, torch::OperatorTerminatorOp>(op) ||
-           (op->getNumResults() == 1 && op->hasTrait<OpTrait::ConstantLike>() &&
-            readConstant(op->getResult(0)));
-  }
-  return true;
-}
-
-/// Goes on past an op that was not lowered, so that later ones are tried too.
-void FunctionLowering::skip(Operation *op) {
-  op->walk([&](Operation *inner) {
-    auto aten = dyn_cast<torch::AtenOp>(inner);
-    if (inner != op &&
-        (aten ? !OpTable::get().find(aten.getSchema().name)
-              : isa<torch::OperatorOp>(inner) && !onnx::findDefinition(inner)))
-      missing.add(inner);
-  });
-  for (Value result : op->getResults()) {
-    try {
-      auto standIn = emitter.createOnHost<UnrealizedConversionCastOp>(
-          getCoreType(result.getType()), ValueRange());
-      bindings[result] = wrapValue(standIn.getResult(0), result.getType());
-    } catch (const Rejection &) {
-      bindings.erase(result);
-    }
-  }
-}
-
-LogicalResult FunctionLowering::lower(Operation *op) {
-  if (isa<torch::IfOp>(op) &&
-      read(op->getOperand(0)).getScalar().isConstant()) {
-    bool holds = read(op->getOperand(0)).getScalar().isTrue();
-    Block &taken = op->getRegion(holds ? 0 : 1).front();
-    if (failed(lowerBlock(taken)))
-      return failure();
-    for (auto [result, value] :
-         llvm::zip(op->getResults(), taken.back().getOperands())) {
-      bind(result, read(value));
-      if (isMutable(result))
-        roots[result] = getRoot(value);
-    }
-    return success();
-  }
-  if (isa<torch::AtenOp>(op) && isTraceCheck(op)) {
-    Value condition = op->getOperand(0);
-    assertOnArguments(read(condition).getScalar(), condition,
-                      Parameter<std::string>::from(read(op->getOperand(1))),
-                      names, bindings);
-    return success();
-  }
-  auto aten = dyn_cast<torch::AtenOp>(op);
-  const Definition *definition =
-      aten ? OpTable::get().find(aten.getSchema().name) : nullptr;
-  if (becomesCall(op)) {
-    lowerToCall(op);
-  } else if (definition) {
-    lowerAten(aten, hasModifiers(op) ? applyModifiers(op) : *definition);
-  } else if (const onnx::Table::Entry *entry = onnx::findDefinition(op)) {
-    lowerOnnx(op, *entry);
-  } else if (!lowerStructural(op)) {
-    missing.add(op);
-    skip(op);
-  }
-  return success();
-}
-
-LogicalResult FunctionLowering::lowerBlock(Block &block) {
-  for (Operation &op : block) {
-    emitter.setLocation(
-        isa<torch::AtenOp, torch::OperatorOp>(op) && !isTraceCheck(&op)
-            ? core::withOperator(op.getLoc(), getOperatorName(&op))
-            : op.getLoc());
-    try {
-      if (failed(lower(&op)))
-        return failure();
-    } catch (const Rejection &rejection) {
-      // After a missing operator, a stand-in may be what is at fault.
-      if (rejection.isUnsupported)
-        missing.add(&op, rejection.what());
-      else if (missing.empty())
-        return emitError(op.getLoc())
-               << (isTraceCheck(&op) ? "" : getOperatorName(&op) + ": ")
-               << rejection.what();
-      skip(&op);
-    } catch (const Unavailable &) {
-      skip(&op);
-    } catch (const Reported &) {
-      return failure();
-    }
-  }
-  return success();
+  return declarations.call(op, name, readAll(op->getOperands()));
 }
 
 //===-- Functions ---------------------------------------------------------===//
 
-void FunctionLowering::lowerArguments() {
-  for (BlockArgument argument : function.getArguments()) {
-    unsigned position = argument.getArgNumber();
-    auto name =
-        function.getArgAttrOfType<StringAttr>(position, core::kNameAttr);
-    names.push_back(name ? "'" + name.str() + "'" : std::to_string(position));
-    bindings[argument] = wrapValue(
-        body->addArgument(getCoreType(argument.getType()), argument.getLoc()),
-        argument.getType());
-  }
-  bindArgumentSizes(function.front(), names, bindings);
-}
-
-void FunctionLowering::flattenResult(const Operand &operand,
-                                     SmallVectorImpl<Value> &values) {
+void CoreLowering::flattenResult(const Operand &operand,
+                                 SmallVectorImpl<Value> &values) {
   if (operand.isList()) {
     for (const Operand &member : operand.getList())
       flattenResult(member, values);
@@ -467,7 +128,7 @@ void FunctionLowering::flattenResult(const Operand &operand,
   values.push_back(getBoundaryValue(operand));
 }
 
-void FunctionLowering::lowerReturn(Operation *op) {
+void CoreLowering::lowerReturn(Operation *op) {
   SmallVector<Value> values;
   for (Value result : op->getOperands())
     flattenResult(read(result), values);
@@ -505,17 +166,8 @@ static DictionaryAttr markComplex(DictionaryAttr attributes,
   return list.getDictionary(builder.getContext());
 }
 
-LogicalResult FunctionLowering::run() {
-  try {
-    if (!function.getBody().hasOneBlock())
-      unsupported("functions with several blocks");
-    lowerArguments();
-  } catch (const Rejection &rejection) {
-    return emitError(function.getLoc())
-           << (rejection.isUnsupported ? "unsupported: " : "")
-           << rejection.what();
-  }
-  if (failed(lowerBlock(function.front())))
+LogicalResult CoreLowering::run() {
+  if (failed(lowerEntry()) || failed(lowerBlock(function.front())))
     return failure();
   if (!missing.empty()) {
     emitter.deciding.mark(function);
@@ -588,7 +240,7 @@ struct ConvertTorchToCore final
     for (auto function : module.getOps<func::FuncOp>())
       if (!function.isExternal() && usesTorch(function) &&
           !llvm::is_contained(modifiers, function) &&
-          failed(FunctionLowering(function, *keep, calls, declarations, missing)
+          failed(CoreLowering(function, *keep, calls, declarations, missing)
                      .run()))
         return signalPassFailure();
     if (!missing.empty()) {
