@@ -69,6 +69,8 @@ public:
   /// Subgraphs are numbered in the order of their attributes' names, so that
   /// `else_branch` is 0 and `then_branch` is 1.
   size_t numGraphs() const;
+  /// Empty unless the importer stated them, which torch-mlir's does not.
+  Strings getGraphNames() const;
   size_t numGraphInputs(size_t graph) const;
   size_t numGraphOutputs(size_t graph) const;
   /// Builds a subgraph on these inputs, here. It may be run any number of

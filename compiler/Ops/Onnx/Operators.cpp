@@ -227,6 +227,12 @@ template optional<Ints> Node::find(std::string_view) const;
 template optional<Reals> Node::find(std::string_view) const;
 template optional<Strings> Node::find(std::string_view) const;
 
+Strings Node::getGraphNames() const {
+  optional<Strings> names;
+  Attribute stated = state.op->getAttr("torch.onnx_meta.graph_names");
+  return stated && decode(stated, names) ? *names : Strings();
+}
+
 void Node::ignore(std::initializer_list<std::string_view> names) const {
   for (std::string_view name : names)
     state.readAttributes.insert(name);

@@ -79,6 +79,9 @@ class _Importer:
         attributes: dict[str, object] = {}
         if domain := _name_domain(node.domain):
             attributes["torch.onnx_meta.domain"] = domain.encode()
+            # Only outside the default domain may a subgraph be left out.
+            if graphs := sorted(x.name for x in node.attribute if x.type == AttributeProto.GRAPH):
+                attributes["torch.onnx_meta.graph_names"] = [name.encode() for name in graphs]
         regions = 0
         for attribute in sorted(node.attribute, key=lambda each: each.name):
             if attribute.type == AttributeProto.GRAPH:
