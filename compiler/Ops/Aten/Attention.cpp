@@ -78,8 +78,7 @@ Tensor Attention::getLogSumExp() const {
   return peaks + log(getTotals(exp(scores - perRow(peaks))));
 }
 
-/// Gives each group of query heads a copy of the head that it shares.
-static Tensor shareHeads(const Tensor &x, const Size &heads) {
+Tensor shareHeads(const Tensor &x, const Size &heads) {
   int64_t axis = x.axis(-3);
   Size shared = x.size(axis), group = floorDiv(heads, shared);
   if (shared.equals(heads))

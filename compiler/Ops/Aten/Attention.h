@@ -1,4 +1,4 @@
-// What flexible attention needs from its family.
+// What flexible attention and ONNX's operators need from this family.
 #pragma once
 
 #include "compiler/Ops/Builder.h"
@@ -6,6 +6,9 @@
 #include <tuple>
 
 namespace taper::ops {
+
+/// Gives each group of query heads a copy of the head that it shares.
+Tensor shareHeads(const Tensor &x, const Size &heads);
 
 /// From the scaled scores, (batch, heads, queries, keys), to those that count.
 using ScoreModifier = std::function<Tensor(const Tensor &)>;
