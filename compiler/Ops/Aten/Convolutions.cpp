@@ -1,19 +1,11 @@
 // Convolutions, transposed convolutions, and the patches that they read.
+#include "compiler/Ops/Aten/Convolutions.h"
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Windows.h"
 
 #include <algorithm>
 
 namespace taper::ops {
-
-namespace {
-
-/// As `Sliding`, where any value may be symbolic.
-struct Steps {
-  Shape strides, dilations, low, high;
-};
-
-} // namespace
 
 static bool areConstant(const Shape &sizes) {
   return std::ranges::all_of(sizes, &Size::isConstant);
@@ -26,12 +18,12 @@ static Ints specialize(const Shape &sizes) {
   return values;
 }
 
-static optional<Sliding> getFixed(const Steps &steps) {
-  if (!areConstant(steps.strides) || !areConstant(steps.dilations) ||
-      !areConstant(steps.low) || !areConstant(steps.high))
+optional<Sliding> Steps::getFixed() const {
+  if (!areConstant(strides) || !areConstant(dilations) || !areConstant(low) ||
+      !areConstant(high))
     return std::nullopt;
-  return Sliding{specialize(steps.strides), specialize(steps.dilations),
-                 specialize(steps.low), specialize(steps.high)};
+  return Sliding{specialize(strides), specialize(dilations), specialize(low),
+                 specialize(high)};
 }
 
 /// Pads each spatial axis with zeros; a negative amount crops.
@@ -77,11 +69,11 @@ static Tensor gatherWindows(const Tensor &x, Shape shape,
 /// multiplies the filter with the windows.
 static Tensor convolveBySteps(Tensor x, const Tensor &filter,
                               const Steps &steps, const Size &groups) {
-  optional<Sliding> fixed = getFixed(steps);
+  optional<Sliding> fixed = steps.getFixed();
   if (!fixed || !groups.isConstant()) {
     x = padSpatial(x, steps.low, steps.high);
     Shape none(steps.low.size(), 0);
-    fixed = getFixed({steps.strides, steps.dilations, none, none});
+    fixed = Steps{steps.strides, steps.dilations, none, none}.getFixed();
   }
   if (fixed && groups.isConstant())
     return convolve(x, filter, *fixed, groups.constantTerm());
@@ -196,9 +188,9 @@ static Tensor convolveFixedTransposed(Tensor x, const Tensor &weight,
   } else {
     for (size_t i = 0; i < extra.size(); ++i) {
       x = spread(x, i + 2, sliding.strides[i]);
-      skipped[i] = std::clamp<int64_t>(sliding.low[i] - extra[i], 0,
-                                       (getWindow(filter, i) - 1) *
-                                           sliding.dilations[i]);
+      skipped[i] = std::clamp<int64_t>(
+          std::min(sliding.low[i], sliding.high[i] - extra[i]), 0,
+          (getWindow(filter, i) - 1) * sliding.dilations[i]);
     }
     x = convolveFully(x, filter, sliding.dilations, groups, skipped);
   }
@@ -216,17 +208,13 @@ static Tensor convolveTransposed(Tensor x, const Tensor &weight,
   Shape window(weight.shape().begin() + 2, weight.shape().end()), sizes;
   for (size_t i = 0; i < extra.size(); ++i) {
     Size stride = steps.strides[i], dilation = steps.dilations[i];
-    require(extra[i] < stride || extra[i] < dilation,
-            "the output padding {0} must be less than the stride or the "
-            "dilation",
-            extra);
     sizes.push_back((x.size(i + 2) - 1) * stride + (window[i] - 1) * dilation +
-                    1 - 2 * steps.low[i] + extra[i]);
+                    1 - steps.low[i] - steps.high[i] + extra[i]);
     require(x.size(i + 2) > 0 && sizes.back() > 0,
             "the padding {0} leaves nothing of an input of shape {1}",
             steps.low, x.shape());
   }
-  optional<Sliding> fixed = getFixed(steps);
+  optional<Sliding> fixed = steps.getFixed();
   if (fixed && areConstant(window) && areConstant(extra) && groups.isConstant())
     return convolveFixedTransposed(x, weight, *fixed, specialize(extra),
                                    groups.constantTerm(), sizes);
@@ -247,11 +235,9 @@ static Tensor convolveTransposed(Tensor x, const Tensor &weight,
   return x;
 }
 
-/// A transposed convolution has an `outputPadding`.
-static Tensor convolveAny(const Tensor &input, const Tensor &weight,
-                          const optional<Tensor> &bias, const Steps &steps,
-                          const optional<Shape> &outputPadding,
-                          const Size &groups) {
+Tensor convolveAny(const Tensor &input, const Tensor &weight,
+                   const optional<Tensor> &bias, const Steps &steps,
+                   const optional<Shape> &outputPadding, const Size &groups) {
   Tensor x = withBatch(input, weight.rank() - 2);
   require(x.dtype() == weight.dtype() && (!bias || bias->dtype() == x.dtype()),
           "the weight and the bias must have the input's dtype, {0}",
@@ -300,6 +286,11 @@ static Tensor convolution(Tensor x, Tensor weight, optional<Tensor> bias,
   optional<Shape> extra;
   if (transposed)
     extra = perAxis(outputPadding, weight.rank() - 2, 0, "output_padding");
+  for (size_t i = 0; extra && i < extra->size(); ++i)
+    require((*extra)[i] < steps.strides[i] || (*extra)[i] < steps.dilations[i],
+            "the output padding {0} must be less than the stride or the "
+            "dilation",
+            *extra);
   return convolveAny(x, weight, bias, steps, extra, groups);
 }
 
@@ -392,20 +383,20 @@ static Tensor im2col(Tensor input, Ints kernel, Ints dilation, Ints padding,
 }
 
 // Each pixel sums the taps that land on it, so nothing is scattered.
-static Tensor col2im(Tensor input, Shape image, Ints kernel, Ints dilation,
-                     Ints padding, Ints stride) {
-  require(image.size() == 2, "the output size must have 2 values, but is {0}",
-          image);
-  Tensor x = widen(withBatch(input, 1));
-  Patches patches(image, kernel, dilation, padding, stride);
-  const auto &[window, sliding, counts] = patches;
-  int64_t area = window[0] * window[1];
-  require(mod(x.size(1), area) == 0 && x.size(2) == product(counts),
+Tensor sumPatches(const Tensor &patches, const Shape &image,
+                  const Shape &window, const Sliding &sliding) {
+  Shape counts;
+  for (size_t i = 0; i < image.size(); ++i)
+    counts.push_back(sliding.countWindows(i, image[i], window[i]));
+  Size area = product(window);
+  require(mod(patches.size(1), area) == 0 && patches.size(2) == product(counts),
           "the input {0} must end in a multiple of {1} taps and in {2} blocks",
-          input.shape(), area, product(counts));
-  x = reshape(x, {x.size(0), floorDiv(x.size(1), area), window[0], window[1],
-                  counts[0], counts[1]});
-  for (int64_t i : {1, 0}) {
+          patches.shape(), area, product(counts));
+  Shape shape = {patches.size(0), floorDiv(patches.size(1), area)};
+  shape.insert(shape.end(), window.begin(), window.end());
+  shape.insert(shape.end(), counts.begin(), counts.end());
+  Tensor x = reshape(widen(patches), shape);
+  for (int64_t i = std::ssize(image) - 1; i >= 0; --i) {
     int64_t step = sliding.strides[i], gap = sliding.dilations[i];
     // (pixel, candidate). Without dilation, only one tap in `step` can land.
     Tensor pixel = unsqueeze(iota(image[i]), {1}) + sliding.low[i];
@@ -415,14 +406,27 @@ static Tensor col2im(Tensor input, Shape image, Ints kernel, Ints dilation,
     Tensor start = pixel - tap * gap, block = quotient(start, step);
     Tensor lands = (tap < window[i]) & (start >= 0) & (block * step == start) &
                    (block < counts[i]);
-    // Columns go first, and leave (batch, channels, tap, block, pixel).
+    // The last axis goes first, and leaves (batch, channels, taps...,
+    // blocks..., pixels...).
     int64_t axis = 2 + 2 * i;
     Tensor terms = gather(x, {tap, block}, {2 + i, 3 + 2 * i}, axis);
-    x = sum(select(i ? lands : unsqueeze(lands, {2}), terms,
-                   Tensor(0).to(x.dtype())),
-            {axis + 1});
+    while (axis + lands.rank() < terms.rank())
+      lands = unsqueeze(lands, {lands.rank()});
+    x = sum(select(lands, terms, Tensor(0).to(x.dtype())), {axis + 1});
   }
-  return withBatchOf(unsqueeze(input, {0}), x.to(input.dtype()));
+  return x.to(patches.dtype());
+}
+
+static Tensor col2im(Tensor input, Shape image, Ints kernel, Ints dilation,
+                     Ints padding, Ints stride) {
+  require(image.size() == 2, "the output size must have 2 values, but is {0}",
+          image);
+  Tensor x = withBatch(input, 1);
+  Patches patches(image, kernel, dilation, padding, stride);
+  return withBatchOf(unsqueeze(input, {0}),
+                     sumPatches(x, image,
+                                {patches.window[0], patches.window[1]},
+                                patches.sliding));
 }
 
 void addConvolutions(OpTable &ops) {

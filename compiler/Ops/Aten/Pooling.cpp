@@ -1,4 +1,5 @@
 // Max and average pools, with fixed, adaptive or fractional windows.
+#include "compiler/Ops/Aten/Pooling.h"
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Aten/Gradients.h"
 #include "compiler/Ops/Aten/Windows.h"
@@ -23,21 +24,6 @@ struct Spans {
   }
 };
 
-/// Windows of one size over (batch, channels, spatial...).
-struct Pool {
-  Pool(Tensor input, const Ints &kernel, const Ints &stride,
-       const Ints &padding, const Ints &dilation, bool ceilMode);
-
-  Tensor reduce(Combiner combiner, const Tensor &values) const;
-  Spans getSpans(size_t i) const;
-
-  Tensor x;
-  Ints window;
-  /// Under `ceil_mode` its high padding has room for the last window.
-  Sliding sliding;
-  Shape counts;
-};
-
 } // namespace
 
 static void requireElements(const Tensor &x) {
@@ -46,47 +32,78 @@ static void requireElements(const Tensor &x) {
             x.shape());
 }
 
-Pool::Pool(Tensor input, const Ints &kernel, const Ints &stride,
-           const Ints &padding, const Ints &dilation, bool ceilMode)
-    : x(std::move(input)) {
-  requireElements(x);
+static Pool makePool(const Tensor &x, const Ints &kernel, const Ints &stride,
+                     const Ints &padding, const Ints &dilation, bool ceilMode) {
   size_t spatial = x.rank() - 2;
-  window = perAxis(kernel, spatial, 1, "kernel_size");
+  auto toShape = [](const Ints &values) {
+    return Shape(values.begin(), values.end());
+  };
+  Ints window = perAxis(kernel, spatial, 1, "kernel_size");
   Ints border = perAxis(padding, spatial, 0, "padding");
-  sliding = {stride.empty() ? window : perAxis(stride, spatial, 1, "stride"),
-             perAxis(dilation, spatial, 1, "dilation"), border, border};
-  for (size_t i = 0; i < spatial; ++i) {
+  Steps steps = {
+      toShape(stride.empty() ? window : perAxis(stride, spatial, 1, "stride")),
+      toShape(perAxis(dilation, spatial, 1, "dilation")), toShape(border),
+      toShape(border)};
+  for (size_t i = 0; i < spatial; ++i)
     require(border[i] <= window[i] / 2,
             "the padding {0} must be at most half of the window {1}", border,
             window);
-    Size extent = x.size(i + 2);
-    int64_t step = sliding.strides[i];
-    if (ceilMode)
-      sliding.high[i] += step - 1;
+  return {x, window, steps, ceilMode};
+}
+
+Pool::Pool(Tensor input, Ints kernel, const Steps &steps, bool ceilMode)
+    : x(std::move(input)), window(std::move(kernel)), low(steps.low),
+      high(steps.high) {
+  requireElements(x);
+  for (size_t i = 0; i < window.size(); ++i) {
+    int64_t step = steps.strides[i].constantTerm();
+    int64_t after = high[i].constant().value_or(0);
+    sliding.strides.push_back(step);
+    sliding.dilations.push_back(steps.dilations[i].constantTerm());
+    sliding.low.push_back(low[i].constant().value_or(0));
+    sliding.high.push_back(ceilMode ? after + step - 1 : after);
+    Size start = x.size(i + 2) + low[i];
+    Size extent = start - sliding.low[i] + high[i] - after;
     Size count = sliding.countWindows(i, extent, window[i]);
     // The last window may overhang the padding, but must not start in it.
     if (ceilMode)
-      count = min(count, ceilDiv(extent + border[i], step));
+      count = min(count, ceilDiv(start, step));
     Size needed = (count - 1) * step + (window[i] - 1) * sliding.dilations[i] +
-                  1 - extent - border[i];
+                  1 - extent - sliding.low[i];
     if (needed.isConstant())
-      sliding.high[i] = std::max(*needed.constant(), border[i]);
+      sliding.high[i] = std::max(*needed.constant(), after);
     counts.push_back(count);
   }
 }
 
+static Scalar getLeast(DType dtype) {
+  if (isFloat(dtype))
+    return -kInfinity;
+  return isUnsigned(dtype) ? 0 : INT64_MIN >> (64 - getBitWidth(dtype));
+}
+
 Tensor Pool::reduce(Combiner combiner, const Tensor &values) const {
-  Tensor y = windowReduce(combiner, values, window, sliding);
+  // Core's windows have constant padding.
+  auto getSymbolic = [](const Shape &padding) {
+    Shape amounts = {0, 0};
+    for (const Size &amount : padding)
+      amounts.push_back(amount.isConstant() ? 0 : amount);
+    return amounts;
+  };
+  Tensor padded =
+      pad(values, getSymbolic(low), getSymbolic(high), PadMode::Constant,
+          combiner == Combiner::Max ? getLeast(values.dtype()) : 0);
+  Tensor y = windowReduce(combiner, padded, window, sliding);
   for (size_t i = 0; i < counts.size(); ++i)
     y = slice(y, i + 2, 0, counts[i]);
   return y;
 }
 
-Spans Pool::getSpans(size_t i) const {
-  Tensor start = iota(counts[i]) * sliding.strides[i] - sliding.low[i];
-  int64_t step = sliding.dilations[i];
-  return {start, minimum(start + ((window[i] - 1) * step + 1), x.size(i + 2)),
-          window[i], step};
+static Spans getSpans(const Pool &pool, size_t i) {
+  Tensor start = iota(pool.counts[i]) * pool.sliding.strides[i] - pool.low[i];
+  int64_t length = pool.window[i], step = pool.sliding.dilations[i];
+  return {start, minimum(start + ((length - 1) * step + 1), pool.x.size(i + 2)),
+          length, step};
 }
 
 /// The position in `flat`, below `area`, of each maximum over `inner`. PyTorch
@@ -131,43 +148,51 @@ static Tensor findMaxima(const Tensor &x, const std::vector<Spans> &spans,
 
 //===-- Fixed windows -----------------------------------------------------===//
 
+Tensor Pool::locate(const Tensor &maxima) const {
+  std::vector<Spans> spans;
+  spans.reserve(window.size());
+  for (size_t i = 0; i < window.size(); ++i)
+    spans.push_back(getSpans(*this, i));
+  return findMaxima(x, spans, maxima);
+}
+
 template <int Spatial>
 static tuple<Tensor, Tensor> maxPoolWithIndices(Tensor input, Ints kernel,
                                                 Ints stride, Ints padding,
                                                 Ints dilation, bool ceilMode) {
-  Pool pool(withBatch(input, Spatial), kernel, stride, padding, dilation,
-            ceilMode);
+  Pool pool = makePool(withBatch(input, Spatial), kernel, stride, padding,
+                       dilation, ceilMode);
   Tensor maxima = pool.reduce(Combiner::Max, pool.x);
-  std::vector<Spans> spans;
-  spans.reserve(Spatial);
-  for (int i = 0; i < Spatial; ++i)
-    spans.push_back(pool.getSpans(i));
-  return {withBatchOf(input, maxima),
-          withBatchOf(input, findMaxima(pool.x, spans, maxima))};
+  return {withBatchOf(input, maxima), withBatchOf(input, pool.locate(maxima))};
 }
 
 template <int Spatial>
 static Tensor maxPool(Tensor input, Ints kernel, Ints stride, Ints padding,
                       Ints dilation, bool ceilMode) {
-  Pool pool(withBatch(input, Spatial), kernel, stride, padding, dilation,
-            ceilMode);
+  Pool pool = makePool(withBatch(input, Spatial), kernel, stride, padding,
+                       dilation, ceilMode);
   return withBatchOf(input, pool.reduce(Combiner::Max, pool.x));
 }
 
-/// How many elements each window averages. The overhang never counts.
-static Tensor countAveraged(const Pool &pool, bool countsPadding) {
+Tensor Pool::countAveraged(bool countsPadding) const {
   Tensor count = 1;
-  for (size_t i = 0; i < pool.window.size(); ++i) {
-    int64_t border = pool.sliding.low[i];
-    if (border == pool.sliding.high[i] && (countsPadding || border == 0)) {
-      count = count * pool.window[i];
+  for (size_t i = 0; i < window.size(); ++i) {
+    bool overhangs = sliding.high[i] != high[i].constant().value_or(0);
+    if (!overhangs && (countsPadding || (low[i] + high[i]).equals(0))) {
+      count = count * window[i];
       continue;
     }
-    int64_t margin = countsPadding ? border : 0;
-    Tensor start = pool.getSpans(i).start;
-    Tensor end = minimum(start + pool.window[i], pool.x.size(i + 2) + margin);
-    count =
-        count * alongAxis(end - maximum(start, -margin), i, pool.window.size());
+    Size first = countsPadding ? -low[i] : 0;
+    Size end = x.size(i + 2) + (countsPadding ? high[i] : 0);
+    Spans spans = getSpans(*this, i);
+    Tensor along = spans.start;
+    if (spans.step == 1) {
+      along = minimum(along + window[i], end) - maximum(along, first);
+    } else {
+      Tensor indices = spans.getIndices();
+      along = sum(((indices >= first) & (indices < end)).to(DType::Int64), {1});
+    }
+    count = count * alongAxis(along, i, window.size());
   }
   return count;
 }
@@ -177,9 +202,10 @@ static Tensor avgPool(Tensor input, Ints kernel, Ints stride, Ints padding,
                       bool ceilMode, bool countsPadding,
                       optional<int64_t> divisor) {
   require(divisor != 0, "`divisor_override` must not be 0");
-  Pool pool(withBatch(input, Spatial), kernel, stride, padding, {1}, ceilMode);
+  Pool pool = makePool(withBatch(input, Spatial), kernel, stride, padding, {1},
+                       ceilMode);
   Tensor total = pool.reduce(Combiner::Sum, widen(pool.x));
-  Tensor count = divisor ? *divisor : countAveraged(pool, countsPadding);
+  Tensor count = divisor ? *divisor : pool.countAveraged(countsPadding);
   Tensor average = total.isFloat() ? total / count : quotient(total, count);
   return withBatchOf(input, average.to(input.dtype()));
 }
@@ -290,11 +316,12 @@ static Tensor avgPoolBackward(Tensor gradOutput, Tensor input, Ints kernel,
                               Ints stride, Ints padding, bool ceilMode,
                               bool countsPadding, optional<int64_t> divisor) {
   require(divisor != 0, "`divisor_override` must not be 0");
-  Pool pool(withBatch(input, Spatial), kernel, stride, padding, {1}, ceilMode);
+  Pool pool = makePool(withBatch(input, Spatial), kernel, stride, padding, {1},
+                       ceilMode);
   Shape shape = {pool.x.size(0), pool.x.size(1)};
   shape.insert(shape.end(), pool.counts.begin(), pool.counts.end());
   Tensor grad = expectShape(withBatch(gradOutput, Spatial), shape) /
-                (divisor ? *divisor : countAveraged(pool, countsPadding));
+                (divisor ? *divisor : pool.countAveraged(countsPadding));
   for (int i = 0; i < Spatial; ++i) {
     int64_t window = pool.window[i], step = pool.sliding.strides[i];
     Tensor next = iota(pool.x.size(i + 2)) + (pool.sliding.low[i] + step);
