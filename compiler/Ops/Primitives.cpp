@@ -66,9 +66,12 @@ static Shape withoutAxes(const Tensor &x, const Ints &axes) {
 Tensor primitive::constant(const Scalar &value, DType dtype) {
   Emitter &emitter = Emitter::get();
   DType natural = Tensor(value).dtype();
-  if (!value.isConstant())
-    return emit<core::FromScalarOp>(natural, {}, emitter.getValue(value))
-        .to(dtype);
+  if (!value.isConstant()) {
+    Tensor x = emit<core::FromScalarOp>(natural, {}, emitter.getValue(value));
+    // Several symbols may share the value, and only this one is meant.
+    emitter.getKnownElements().try_emplace({valueOf(x), 0}, value);
+    return x.to(dtype);
+  }
   Type from = emitter.getType(natural), to = emitter.getType(dtype);
   core::Element element =
       value.isFloat()
