@@ -5,14 +5,14 @@ import collections
 #: The least share of a whole column that must pass, by (dtype, path). It is 85% for the rest.
 FLOORS = {("float32", "cpu"): 0.9, ("float32", "linalg"): 0.9, ("float32", "tosa"): 0.75}
 
-_EXPONENTIAL = "eager mode gives NaN for finite results"
 #: The (entry, dtype, path) that differ at seed 0, and why.
 KNOWN_DIFFERENCES = {
-    **{("matrix_exp", each, "cpu"): _EXPONENTIAL for each in ("float16", "bfloat16")},
-    ("nn.functional.conv_transpose3d", "float32", "stablehlo"): (
-        "XLA and eager mode round one cancelling sum to opposite sides, each 1e-5 from a float64 "
-        "run, in a result that reaches 800"
-    ),
+    (
+        "matrix_exp",
+        each,
+        "cpu",
+    ): "eager mode gives NaN for finite results, even for diag(0.01, 0.02)"
+    for each in ("float16", "bfloat16")
 }
 
 FAULTS = ("wrong", "error", "crash")

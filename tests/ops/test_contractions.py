@@ -99,6 +99,8 @@ def transposed_convolutions(x, w, bias):
         F.conv_transpose2d(x, w[:, :, :2, :2], bias, stride=2),
         F.conv_transpose2d(x, w, None, (2, 3), (1, 2), (1, 0), groups=2),
         F.conv_transpose2d(x, w, bias, padding=1),
+        F.conv_transpose2d(x[:, :, :2, :2], w, None, 1, (0, 1), (1, 0), groups=2, dilation=2),
+        F.conv_transpose2d(x[:, :, :1, :1], w, bias),
         F.conv_transpose2d(x, w, None, 3, (4, 0), 2, groups=2, dilation=(2, 1)),
         F.conv_transpose1d(x[0, :, 0], w[:, :, 0], bias, stride=2),
     ]

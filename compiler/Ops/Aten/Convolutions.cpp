@@ -116,6 +116,45 @@ static Tensor convolveFully(const Tensor &x, const Tensor &filter,
                   {Ints(border.size(), 1), dilations, border, border}, groups);
 }
 
+/// Whether `convolveFully` would mostly multiply the zeros around a small
+/// input, to give a result of `sizes`.
+static bool isMostlyBorder(const Tensor &x, const Tensor &filter,
+                           const Shape &sizes) {
+  constexpr int64_t mostTaps = 32;
+  Ints spatial = x.allAxes();
+  spatial.erase(spatial.begin(), spatial.begin() + 2);
+  return countAlong(filter, spatial).isAtMost(mostTaps) && areConstant(sizes) &&
+         (2 * countAlong(x, spatial)).isAtMost(product(sizes));
+}
+
+/// As `convolveFully`: multiplies each element with every tap, and adds up the
+/// products where they overlap.
+static Tensor overlapAndAdd(const Tensor &x, const Tensor &filter,
+                            const Ints &dilations, int64_t groups) {
+  size_t count = dilations.size();
+  Tensor taps = swapAxes(flatten(filter, 2, filter.rank()), 1, 2);
+  Shape pointwise = {taps.size(0) * taps.size(1), taps.size(2)};
+  pointwise.resize(filter.rank(), 1);
+  Ints ones(count, 1), none(count, 0);
+  Tensor products = unflatten(
+      convolve(x, reshape(taps, pointwise), {ones, ones, none, none}, groups),
+      1, {taps.size(0), taps.size(1)});
+  optional<Tensor> total;
+  for (int64_t tap = 0; tap < taps.size(1).constantTerm(); ++tap) {
+    Shape low(x.rank(), 0), high = low;
+    int64_t rest = tap;
+    for (size_t i = count; i-- > 0;) {
+      int64_t window = getWindow(filter, i);
+      low[i + 2] = rest % window * dilations[i];
+      high[i + 2] = (window - 1) * dilations[i] - low[i + 2];
+      rest /= window;
+    }
+    Tensor term = pad(squeeze(slice(products, 2, tap, 1), {2}), low, high);
+    total = total ? *total + term : term;
+  }
+  return *total;
+}
+
 /// Result positions that are equal modulo the stride use the same taps. Each
 /// such phase is an ordinary convolution, and no zeros are multiplied.
 static Tensor convolveByPhase(const Tensor &x, Tensor filter,
@@ -185,6 +224,8 @@ static Tensor convolveFixedTransposed(Tensor x, const Tensor &weight,
     x = convolveByPhase(x, filter, sliding.strides, groups);
   } else if (isStrided && !isDilated && phases.isAtMost(mostKernels)) {
     x = convolveEachPhase(x, filter, sliding.strides, groups);
+  } else if (!isStrided && isMostlyBorder(x, filter, sizes)) {
+    x = overlapAndAdd(x, filter, sliding.dilations, groups);
   } else {
     for (size_t i = 0; i < extra.size(); ++i) {
       x = spread(x, i + 2, sliding.strides[i]);
