@@ -4,6 +4,7 @@
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/Recognise.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -60,6 +61,23 @@ struct InlineCalls final : PassWrapper<InlineCalls, OperationPass<ModuleOp>> {
   }
 };
 
+/// Other programs are spared the second clean-up.
+struct RecogniseInOnnx final
+    : PassWrapper<RecogniseInOnnx, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RecogniseInOnnx)
+
+  StringRef getName() const override { return "RecogniseInOnnx"; }
+  void runOnOperation() override {
+    OpPassManager passes(func::FuncOp::getOperationName());
+    passes.addPass(ops::createRecognisePatternsPass());
+    addCleanUp(passes);
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (function->removeAttr(ops::kSpeltOutAttr) &&
+          failed(runPipeline(passes, function)))
+        return signalPassFailure();
+  }
+};
+
 } // namespace
 
 void addTorchToCore(OpPassManager &passes, const Names &keep,
@@ -70,6 +88,7 @@ void addTorchToCore(OpPassManager &passes, const Names &keep,
   passes.addPass(createCanonicalizerPass());
   passes.addPass(ops::createConvertTorchToCorePass(keep, calls));
   addCleanUp(passes);
+  passes.addPass(std::make_unique<RecogniseInOnnx>());
 }
 
 namespace {

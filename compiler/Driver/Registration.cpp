@@ -8,6 +8,7 @@
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Export/Tosa/Passes.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/Recognise.h"
 #include "compiler/Torch/Casts.h"
 #include "compiler/Torch/Torch.h"
 
@@ -50,6 +51,7 @@ static void registerEachPass() {
   codegen::registerCodegenPasses();
   registerPass([] { return ops::createConvertTorchToCorePass(); });
   registerPass([] { return ops::createDecomposeComplexOpsPass(); });
+  registerPass(ops::createRecognisePatternsPass);
   lowering::registerLinalgExportPasses();
   stablehlo::registerStableHloExportPasses();
   lowering::registerTosaExportPasses();

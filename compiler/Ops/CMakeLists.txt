@@ -32,6 +32,7 @@ taper_library(TaperOps EXCEPTIONS
     PairFunctions.cpp
     Pairs.cpp
     Primitives.cpp
+    Recognise.cpp
     Refine.cpp
     Scalar.cpp
     Seeds.cpp

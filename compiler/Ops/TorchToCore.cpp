@@ -5,6 +5,7 @@
 #include "compiler/Ops/FunctionLowering.h"
 #include "compiler/Ops/Modifiers.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/Recognise.h"
 #include "compiler/Ops/Seeds.h"
 
 #include "mlir/Pass/Pass.h"
@@ -194,8 +195,10 @@ LogicalResult CoreLowering::run() {
   function.setAllResultAttrs(attributes);
   function->removeAttr(torch::kStrictShapesAttr);
   for (NamedAttribute each : function->getAttrDictionary())
-    if (each.getName().strref().starts_with("torch.onnx_meta."))
+    if (each.getName().strref().starts_with("torch.onnx_meta.")) {
       function->removeAttr(each.getName());
+      function->setAttr(kSpeltOutAttr, builder.getUnitAttr());
+    }
   function.eraseBody();
   function.getBody().push_back(body.release());
   bindSeed(function);

@@ -20,6 +20,7 @@ struct Attention {
   Scalar scale;
   bool isCausal;
   Scalar dropout;
+  LostRows lostRows = LostRows::Masked;
 
   Tensor getScores() const;
   Tensor getOutput() const;
@@ -61,9 +62,17 @@ Tensor Attention::getOutput() const {
   std::vector<CompositeParameter> parameters = {{"is_causal", isCausal},
                                                 {"has_bias", bias.has_value()},
                                                 {"scale", scale}};
+  if (lostRows != LostRows::Masked)
+    parameters.push_back(
+        {"lost_rows", std::string(lostRows == LostRows::Nan ? "nan" : "zero")});
   auto attend = [&] {
     Tensor scores = getScores();
-    Tensor weights = exp(scores - perRow(getPeaks(scores)));
+    Tensor peaks = lostRows == LostRows::Masked
+                       ? getPeaks(scores)
+                       : amax(scores, {scores.rank() - 1});
+    Tensor weights = exp(scores - perRow(peaks));
+    if (lostRows == LostRows::Zero)
+      weights = select(perRow(abs(peaks) < kInfinity), weights, 0);
     Tensor kept = dropout.equals(0)
                       ? weights
                       : call("aten.dropout", weights, dropout, /*train=*/true);
@@ -71,6 +80,15 @@ Tensor Attention::getOutput() const {
   };
   return dropout.equals(0) ? composite("attention", inputs, parameters, attend)
                            : attend();
+}
+
+Tensor attendAsSpelt(const Tensor &query, const Tensor &key,
+                     const Tensor &value, const optional<Tensor> &bias,
+                     double scale, LostRows lostRows) {
+  return Attention{query,         key,     value,
+                   bias,          scale,   /*isCausal=*/false,
+                   /*dropout=*/0, lostRows}
+      .getOutput();
 }
 
 Tensor Attention::getLogSumExp() const {

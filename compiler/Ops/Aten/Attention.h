@@ -19,4 +19,18 @@ std::tuple<Tensor, Tensor, Tensor>
 flexAttention(const Tensor &query, const Tensor &key, const Tensor &value,
               const std::optional<Scalar> &scale, const ScoreModifier &modify);
 
+/// What becomes of a row whose softmax is NaN.
+enum class LostRows : uint8_t {
+  /// Zeros if all its scores are -infinity, as in PyTorch; otherwise NaN.
+  Masked,
+  Nan,
+  Zero,
+};
+
+/// `softmax(query @ key.mT * scale + bias) @ value`, of tensors with equal
+/// batch axes.
+Tensor attendAsSpelt(const Tensor &query, const Tensor &key,
+                     const Tensor &value, const std::optional<Tensor> &bias,
+                     double scale, LostRows lostRows);
+
 } // namespace taper::ops

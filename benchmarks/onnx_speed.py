@@ -1,0 +1,88 @@
+"""Compares each model's ONNX export with the same model from PyTorch, and with ONNX Runtime."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+import torch
+
+import taper
+from benchmarks import models, onnx_export
+from benchmarks.run import print_table
+
+
+def _open_session(path: Path, threads: int) -> Callable[..., Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Its threads would otherwise spin into the next contender's turn.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options)
+    names = [each.name for each in session.get_inputs()]
+    return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+
+def measure(name: str, threads: int, rounds: int) -> dict[str, float]:
+    """The median seconds of a call. The contenders take turns."""
+    case = models.load(name)
+    flat = onnx_export.Flat(case)
+
+    def build(source: object, *examples: torch.Tensor) -> Callable[..., Any]:
+        return partial(taper.compile(source, examples, threads=threads).call_flat, tensors=False)
+
+    functions = {"pytorch": build(flat, *flat.inputs)}
+    with tempfile.TemporaryDirectory() as folder:
+        path = onnx_export.export(case, Path(folder, "model.onnx"))
+        functions["onnx"] = build(path)
+        functions["opset 14"] = build(
+            onnx_export.export(case, Path(folder, "old.onnx"), dynamo=False)
+        )
+        functions["onnxruntime"] = _open_session(path, threads)
+
+    inputs = [each.numpy() for each in flat.inputs]
+    with torch.no_grad():
+        expected = list(flat(*flat.inputs))
+    for contender, function in functions.items():
+        error = models.relative_error(list(map(torch.as_tensor, function(inputs))), expected)
+        if not error <= models.TOLERANCE:
+            raise SystemExit(f"{contender} differs from eager by {error:.1e} of the largest output")
+
+    order = list(functions)
+    times: dict[str, list[float]] = {contender: [] for contender in order}
+    for turn in range(rounds):
+        shift = turn % len(order)
+        for contender in order[shift:] + order[:shift]:
+            # The first call finds the caches full of the previous contender's data.
+            functions[contender](inputs)
+            for _ in range(2):
+                start = time.perf_counter()
+                functions[contender](inputs)
+                times[contender].append(time.perf_counter() - start)
+    return {contender: statistics.median(samples) for contender, samples in times.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=models.MODELS, default=list(models.MODELS))
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=12)
+    options = parser.parse_args()
+
+    calls = {}
+    for name in options.models:
+        print(f"measuring {name}", file=sys.stderr, flush=True)
+        calls[name] = measure(name, options.threads, options.rounds)
+    ratios = [("onnx", "pytorch"), ("opset 14", "pytorch"), ("onnx", "onnxruntime")]
+    print_table("Milliseconds a call", calls, 1e3, ratios)
+
+
+if __name__ == "__main__":
+    main()
