@@ -182,6 +182,11 @@ def check(case, mode="static", path="cpu"):
         assert_same(run(list(inputs.values())), expected, [x.name for x in model.graph.output])
 
 
+def run_on_cpu(case):
+    """The results alone, for what no oracle runs."""
+    return build(case.make_model(), "cpu", None)(list(case.make_inputs().values()))
+
+
 def compare(cases):
     """The test that checks every case of a table. Dynamic sizes run on the CPU alone."""
     variants = [

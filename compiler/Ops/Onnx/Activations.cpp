@@ -1,4 +1,6 @@
 // Activation functions, their gated forms and softmax.
+#include "compiler/Ops/Onnx/Activations.h"
+
 #include "compiler/Ops/Onnx/Node.h"
 #include "compiler/Ops/Onnx/OperandChecks.h"
 
@@ -73,8 +75,18 @@ static Tensor softmax(const Tensor &x, int64_t axis) {
   return call("aten.softmax.int", x, axis);
 }
 
-static Tensor logSoftmax(const Tensor &x, int64_t axis) {
-  return call("aten.log_softmax.int", x, axis);
+// The greatest term is 1, and would swallow small ones in the sum.
+Tensor logSoftmax(const Tensor &input, int64_t axis) {
+  Tensor x = widen(input);
+  Ints axes = {axis};
+  auto body = [&] {
+    Tensor shifted = x - amax(x, axes, kKeepAxes), isPeak = shifted == 0;
+    Tensor ties = sum(isPeak.to(x.dtype()), axes) - 1;
+    Tensor rest = sum(select(isPeak, 0, exp(shifted)), axes) + ties;
+    return shifted - unsqueeze(log1p(rest), axes);
+  };
+  return composite("log_softmax", {x}, {{"axes", axes}}, body)
+      .to(input.dtype());
 }
 
 static Tensor hardmax(const Tensor &x, int64_t axis) {
