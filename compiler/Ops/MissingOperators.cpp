@@ -28,7 +28,8 @@ void MissingOperators::add(Operation *op, StringRef feature) {
   if (!feature.empty())
     what += " with " + feature.str();
   core::Origin origin = core::Origin::of(op->getLoc());
-  std::string place = origin.position();
+  // An ONNX file has no lines, and is the same for every node.
+  std::string place = origin.line ? origin.position() : "";
   if (!origin.modulePath.empty())
     place += (place.empty() ? "in " : " in ") + origin.modulePath;
   Uses &uses = operators[what];
