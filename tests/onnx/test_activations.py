@@ -55,8 +55,8 @@ def test_old_slopes_are_for_channels():
     ("body", "message"),
     [
         ("z = SwiGLU(x, y)", "must have one shape"),
-        ("z = Softmax(y)", "a 0-d tensor has no axis"),
-        ("z = Hardmax<axis = 1>(x)", "dim 1 is out of range"),
+        ("z = Softmax(y)", "out of range for a tensor of rank 0"),
+        ("z = Hardmax<axis = 1>(x)", "axis 1 is out of range"),
     ],
 )
 def test_errors(body, message):

@@ -1,7 +1,7 @@
 // Activation functions, their gated forms and softmax.
 #include "compiler/Ops/Onnx/Activations.h"
 
-#include "compiler/Ops/Onnx/Node.h"
+#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/OperandChecks.h"
 
 namespace taper::ops::onnx {
@@ -101,8 +101,8 @@ template <Tensor (*Along)(const Tensor &, int64_t)>
 static Tensor normalize(const Node &node) {
   Tensor x = requireFloats(node[0]);
   if (node.opset() >= 13)
-    return Along(x, requireAxis(x, node.get<int64_t>("axis", -1)));
-  int64_t axis = requireAxis(x, node.get<int64_t>("axis", 1));
+    return Along(x, toAxis(node.get<int64_t>("axis", -1), x.rank()));
+  int64_t axis = toAxis(node.get<int64_t>("axis", 1), x.rank());
   return reshape(Along(flatten(x, axis, x.rank()), axis), x.shape());
 }
 

@@ -1,5 +1,5 @@
 // Elementwise arithmetic, functions, comparisons and logic.
-#include "compiler/Ops/Onnx/Node.h"
+#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/OperandChecks.h"
 
 #include <cmath>
@@ -17,7 +17,7 @@ static Tensor getSecond(const Node &node) {
   optional<int64_t> axis = node.find<int64_t>("axis");
   if (!node.get<bool>("broadcast", false) || !axis || y.rank() == 0)
     return y;
-  int64_t trailing = x.rank() - requireAxis(x, *axis) - y.rank();
+  int64_t trailing = x.rank() - toAxis(*axis, x.rank()) - y.rank();
   require(trailing >= 0, "the shape {0} does not fit {1} from axis {2} on",
           y.shape(), x.shape(), *axis);
   Shape shape = y.shape();

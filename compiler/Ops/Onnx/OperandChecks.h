@@ -29,10 +29,4 @@ inline DType requireOneDType(const Tensors &operands) {
   return dtype;
 }
 
-/// As `Tensor::axis`, but a 0-d tensor has none.
-inline int64_t requireAxis(const Tensor &x, int64_t dim) {
-  require(x.rank() > 0, "a 0-d tensor has no axis {0}", dim);
-  return x.axis(dim);
-}
-
 } // namespace taper::ops::onnx

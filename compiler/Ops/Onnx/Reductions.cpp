@@ -1,6 +1,6 @@
 // Sums, extremes and norms over axes, and their running forms. Unlike ATen's,
 // they keep an integer's dtype, and take an extreme of no elements.
-#include "compiler/Ops/Onnx/Node.h"
+#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/OperandChecks.h"
 
 #include <algorithm>
@@ -13,10 +13,7 @@ using Reducer = Tensor (*)(const Tensor &x, const Ints &axes);
 // The attribute became an input in opset 13 for ReduceSum, and in 18 for the
 // others.
 static Ints getAxes(const Node &node, const Tensor &x) {
-  optional<Ints> stated = node.find<Ints>("axes");
-  optional<Tensor> given = node.find(1);
-  require(!stated || !given, "the axes are both an attribute and an input");
-  Ints axes = given ? getInts(*given) : stated.value_or(Ints());
+  Ints axes = findAxes(node, 1).value_or(Ints());
   bool mayBeEmpty = node.get<bool>("noop_with_empty_axes", false);
   if (axes.empty() && !mayBeEmpty)
     return x.allAxes();
@@ -61,7 +58,7 @@ static Tensor logSumExp(const Tensor &x, const Ints &axes) {
 
 static Tensor indexOfExtreme(const Node &node, std::string_view name) {
   Tensor x = requireNumbers(node[0]);
-  int64_t axis = requireAxis(x, node.get<int64_t>("axis", 0));
+  int64_t axis = toAxis(node.get<int64_t>("axis", 0), x.rank());
   bool keepsAxis = node.get<bool>("keepdims", true);
   if (!node.get<bool>("select_last_index", false))
     return call(name, x, axis, keepsAxis);
@@ -74,7 +71,7 @@ static Tensor runningTotal(const Node &node) {
   Tensor input = requireNumbers(node[0]), x = widen(input);
   Ints dims = getInts(node[1]);
   require(dims.size() == 1, "there must be one axis, but they are {0}", dims);
-  int64_t axis = requireAxis(x, dims.front());
+  int64_t axis = toAxis(dims.front(), x.rank());
   bool isReversed = node.get<bool>("reverse", false);
   if (isReversed)
     x = reverse(x, {axis});
@@ -127,7 +124,7 @@ void addReductions(Table &ops) {
   ops.define("LogCumSumExp", [](N node) {
     Tensor x = node[0];
     return call("aten.logcumsumexp", x,
-                requireAxis(x, node.get<int64_t>("axis", 0)));
+                toAxis(node.get<int64_t>("axis", 0), x.rank()));
   });
 }
 
