@@ -1,6 +1,6 @@
 // torchvision's operators for object detection.
+#include "compiler/Ops/Aten/Detection.h"
 #include "compiler/Ops/Aten/Families.h"
-#include "compiler/Ops/Aten/Interpolation.h"
 #include "compiler/Ops/Aten/Windows.h"
 #include "compiler/Ops/Control.h"
 
@@ -43,9 +43,11 @@ static Tensor getCorner(const Tensor &regions, int64_t index,
   return alongAxis(widen(column(regions, index)) * scale, 0, 5);
 }
 
-static Tensor roiAlign(Tensor x, Tensor regions, Scalar scale, Size height,
-                       Size width, int64_t ratio, bool isAligned) {
-  Tensor images = getImages(x, regions), isUsed = true, count = 1;
+RegionSamples sampleRegions(const Tensor &x, const Tensor &regions,
+                            const Scalar &scale, const Size &height,
+                            const Size &width, int64_t ratio, bool isAligned) {
+  Tensor images = getImages(x, regions), exists = true, isInside = true,
+         count = 1;
   std::vector<Taps> taps;
   for (int64_t i : {0, 1}) {
     Size bins = i ? width : height, extent = x.size(i + 2);
@@ -58,13 +60,20 @@ static Tensor roiAlign(Tensor x, Tensor regions, Scalar scale, Size height,
     Tensor sample = alongAxis(iota(most), i + 3, 5).to(bin.dtype());
     Tensor position = start + alongAxis(iota(bins), i + 1, 5) * bin +
                       (sample + 0.5) * bin / samples;
-    isUsed =
-        isUsed & (sample < samples) & (position >= -1) & (position <= extent);
+    exists = exists & (sample < samples);
+    isInside = isInside & (position >= -1) & (position <= extent);
     count = count * samples;
     taps.push_back(getLinearTaps(clamp(position, 0, extent - 1)));
   }
-  Tensor values =
-      select(unsqueeze(isUsed, {5}), blendTaps(widen(x), images, taps), 0);
+  return {images, taps, exists, isInside, count};
+}
+
+static Tensor roiAlign(Tensor x, Tensor regions, Scalar scale, Size height,
+                       Size width, int64_t ratio, bool isAligned) {
+  auto [images, taps, exists, isInside, count] =
+      sampleRegions(x, regions, scale, height, width, ratio, isAligned);
+  Tensor values = select(unsqueeze(exists & isInside, {5}),
+                         blendTaps(widen(x), images, taps), 0);
   count = ratio > 0 ? count : squeeze(maximum(count, 1), {4});
   return moveAxis(sum(values, {3, 4}) / count, 3, 1).to(x.dtype());
 }
@@ -141,6 +150,66 @@ static Tensor suppress(Tensor boxes, Tensor scores, Scalar threshold) {
 
 //===-- Deformable convolution --------------------------------------------===//
 
+Tensor convolveDeformed(const Tensor &x, const Tensor &weight,
+                        const Tensor &offsets, const optional<Tensor> &mask,
+                        const optional<Tensor> &bias, const Sliding &sliding,
+                        int64_t groups, int64_t offsetGroups) {
+  require(x.isFloat(), "the input must hold floats, but is {0}", x.dtype());
+  require(offsetGroups > 0 && mod(x.size(1), offsetGroups) == 0,
+          "{0} channels do not split into {1} offset groups", x.size(1),
+          offsetGroups);
+  int64_t spatial = x.rank() - 2;
+  Size batch = x.size(0);
+  Shape window(weight.shape().begin() + 2, weight.shape().end()), positions;
+  for (int64_t i = 0; i < spatial; ++i)
+    positions.push_back(sliding.countWindows(i, x.size(i + 2), window[i]));
+  auto withPositions = [&](Shape leading) {
+    leading.insert(leading.end(), positions.begin(), positions.end());
+    return leading;
+  };
+  // (image, window..., positions...).
+  Shape shape = withPositions(window);
+  shape.insert(shape.begin(), batch * offsetGroups);
+  // Puts the `count` values that each tap has on the axis after the window.
+  int64_t inner = spatial + 1;
+  auto perTap = [&](const Tensor &y, int64_t count, std::string_view name) {
+    Shape expected =
+        withPositions({batch, offsetGroups * product(window) * count});
+    require(sameShape(y.shape(), expected),
+            "the {0} must have the shape {1}, but has {2}", name, expected,
+            y.shape());
+    Shape split = shape;
+    split.insert(split.begin() + inner, count);
+    return reshape(widen(y), split);
+  };
+  Tensor shifts = perTap(offsets, spatial, "offset");
+  std::vector<Taps> taps;
+  for (int64_t i = 0; i < spatial; ++i) {
+    Tensor regular = iota(shape, i + inner) * sliding.strides[i] -
+                     sliding.low[i] + iota(shape, i + 1) * sliding.dilations[i];
+    taps.push_back(
+        getLinearTaps(regular + squeeze(slice(shifts, inner, i, 1), {inner})));
+  }
+  Shape grouped = x.shape();
+  grouped[0] = shape[0];
+  grouped[1] = floorDiv(x.size(1), offsetGroups);
+  Tensor patches =
+      moveAxis(blendTaps(reshape(widen(x), grouped), iota(shape, 0), taps),
+               2 * spatial + 1, 1);
+  if (mask)
+    patches = patches * moveAxis(perTap(*mask, 1, "mask"), inner, 1);
+  Shape pointwise(x.rank(), 1);
+  pointwise[0] = weight.size(0);
+  pointwise[1] = weight.size(1) * product(window);
+  return call("aten.convolution",
+              reshape(patches,
+                      withPositions({batch, x.size(1) * product(window)})),
+              reshape(widen(weight), pointwise),
+              bias ? optional(widen(*bias)) : bias, Ints{1}, Ints{0}, Ints{1},
+              false, Ints{0}, groups)
+      .to(x.dtype());
+}
+
 static Tensor deformConv(Tensor x, Tensor weight, Tensor offsets, Tensor mask,
                          Tensor bias, int64_t strideY, int64_t strideX,
                          int64_t padY, int64_t padX, int64_t dilationY,
@@ -150,47 +219,13 @@ static Tensor deformConv(Tensor x, Tensor weight, Tensor offsets, Tensor mask,
           "the input and the weight must hold floats in 4 dims, but are {0} "
           "and {1}",
           x.shape(), weight.shape());
-  require(offsetGroups > 0 && mod(x.size(1), offsetGroups) == 0,
-          "{0} channels do not split into {1} offset groups", x.size(1),
-          offsetGroups);
   Ints border = perAxis({padY, padX}, 2, 0, "padding");
   Sliding sliding = {perAxis({strideY, strideX}, 2, 1, "stride"),
                      perAxis({dilationY, dilationX}, 2, 1, "dilation"), border,
                      border};
-  Size batch = x.size(0), window = weight.size(2) * weight.size(3);
-  Size rows = sliding.countWindows(0, x.size(2), weight.size(2));
-  Size columns = sliding.countWindows(1, x.size(3), weight.size(3));
-  Shape shape = {batch * offsetGroups, weight.size(2), weight.size(3), rows,
-                 columns};
-  // Puts the `count` values that each tap has on axis 3.
-  auto perTap = [&](const Tensor &y, int64_t count, std::string_view name) {
-    Shape expected = {batch, offsetGroups * window * count, rows, columns};
-    require(sameShape(y.shape(), expected),
-            "the {0} must have the shape {1}, but has {2}", name, expected,
-            y.shape());
-    Shape split = shape;
-    split.insert(split.begin() + 3, count);
-    return reshape(widen(y), split);
-  };
-  Tensor shifts = perTap(offsets, 2, "offset");
-  std::vector<Taps> taps;
-  for (int64_t i : {0, 1}) {
-    Tensor regular = iota(shape, i + 3) * sliding.strides[i] - border[i] +
-                     iota(shape, i + 1) * sliding.dilations[i];
-    taps.push_back(
-        getLinearTaps(regular + squeeze(slice(shifts, 3, i, 1), {3})));
-  }
-  Tensor images =
-      reshape(widen(x), {shape[0], floorDiv(x.size(1), offsetGroups), x.size(2),
-                         x.size(3)});
-  Tensor patches = moveAxis(blendTaps(images, iota(shape, 0), taps), 5, 1);
-  if (usesMask)
-    patches = patches * moveAxis(perTap(mask, 1, "mask"), 3, 1);
-  return call("aten.conv2d",
-              reshape(patches, {batch, x.size(1) * window, rows, columns}),
-              unsqueeze(flatten(widen(weight), 1, 4), {2, 3}), widen(bias),
-              Ints{1}, Ints{0}, Ints{1}, groups)
-      .to(x.dtype());
+  return convolveDeformed(x, weight, offsets,
+                          usesMask ? optional(mask) : std::nullopt, bias,
+                          sliding, groups, offsetGroups);
 }
 
 void addDetection(OpTable &ops) {

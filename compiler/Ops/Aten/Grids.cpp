@@ -59,9 +59,6 @@ static Tensor spreadRest(Tensor total, const Tensor &grad,
 
 namespace {
 
-enum class Blend : uint8_t { Linear, Nearest, Cubic };
-enum class Outside : uint8_t { Zeros, Border, Reflection };
-
 /// One spatial axis of the image.
 struct GridAxis {
   Size extent;
@@ -100,6 +97,8 @@ struct GridAxis {
       return getLinearTaps(bringInside(x));
     if (blend == Blend::Nearest)
       return {{round(bringInside(x)), 1}};
+    if (blend == Blend::Rounded)
+      return {{bringInside(round(x)), 1}};
     Taps taps;
     Tensor base = floor(x);
     int64_t offset = -1;
@@ -135,20 +134,15 @@ static Tensor component(const Tensor &x, int64_t index) {
   return squeeze(slice(x, x.rank() - 1, index, 1), {x.rank() - 1});
 }
 
-/// The taps along each spatial axis, and the slopes along `differentiated`.
-static std::vector<Taps> getGridTaps(const Tensor &input, const Tensor &grid,
-                                     int64_t mode, int64_t padding,
-                                     bool alignsCorners,
-                                     int64_t differentiated = -1) {
+/// PyTorch samples only images and volumes, on a grid of their dtype.
+static std::pair<Blend, Outside> getModes(const Tensor &input,
+                                          const Tensor &grid, int64_t mode,
+                                          int64_t padding) {
   int64_t spatial = input.rank() - 2;
   require((spatial == 2 || spatial == 3) && grid.rank() == input.rank(),
           "the input and the grid must both have 4 or 5 dims, but are {0} and "
           "{1}",
           input.shape(), grid.shape());
-  require(grid.size(0) == input.size(0) && grid.size(-1) == spatial,
-          "for the input {0} the grid must have that batch size and end in "
-          "{1}, but is {2}",
-          input.shape(), spatial, grid.shape());
   require(input.isFloat() && grid.dtype() == input.dtype(),
           "the input and the grid must have one float dtype, but are {0} and "
           "{1}",
@@ -158,17 +152,32 @@ static std::vector<Taps> getGridTaps(const Tensor &input, const Tensor &grid,
           padding <= 2,
       "there is no interpolation mode {0} with padding mode {1} in {2} dims",
       mode, padding, spatial);
+  return {static_cast<Blend>(mode), static_cast<Outside>(padding)};
+}
+
+/// The taps along each spatial axis, and the slopes along `differentiated`.
+static std::vector<Taps> getGridTaps(const Tensor &input, const Tensor &grid,
+                                     Blend blend, Outside outside,
+                                     bool alignsCorners,
+                                     int64_t differentiated = -1) {
+  int64_t spatial = input.rank() - 2;
+  require(spatial > 0 && grid.rank() == input.rank(),
+          "the input and the grid must have one rank, of 3 or more, but are "
+          "{0} and {1}",
+          input.shape(), grid.shape());
+  require(grid.size(0) == input.size(0) && grid.size(-1) == spatial,
+          "for the input {0} the grid must have that batch size and end in "
+          "{1}, but is {2}",
+          input.shape(), spatial, grid.shape());
   std::vector<Taps> taps;
   for (int64_t i = 0; i < spatial; ++i) {
-    GridAxis axis = {input.size(i + 2), static_cast<Outside>(padding),
-                     alignsCorners};
+    GridAxis axis = {input.size(i + 2), outside, alignsCorners};
     require(axis.extent > 0, "cannot sample the empty image {0}",
             input.shape());
     Tensor coordinate = widen(component(grid, spatial - 1 - i));
     // For volumes, PyTorch takes a point that is not finite to be outside.
     if (spatial == 3 && axis.outside == Outside::Zeros)
       coordinate = select(abs(coordinate) < kInfinity, coordinate, -4);
-    auto blend = static_cast<Blend>(mode);
     taps.push_back(i == differentiated ? axis.getSlopes(blend, coordinate)
                                        : axis.getTaps(blend, coordinate));
   }
@@ -179,20 +188,27 @@ static Tensor getBatch(const Tensor &grid) {
   return alongAxis(iota(grid.size(0)), 0, grid.rank() - 1);
 }
 
-static Tensor gridSample(Tensor input, Tensor grid, int64_t mode,
-                         int64_t padding, bool alignsCorners) {
+Tensor sampleGrid(const Tensor &input, const Tensor &grid, Blend blend,
+                  Outside outside, bool alignsCorners) {
   std::vector<Taps> taps =
-      getGridTaps(input, grid, mode, padding, alignsCorners);
+      getGridTaps(input, grid, blend, outside, alignsCorners);
   return moveAxis(blendTaps(widen(input), getBatch(grid), taps),
                   input.rank() - 1, 1)
       .to(input.dtype());
 }
 
+static Tensor gridSample(Tensor input, Tensor grid, int64_t mode,
+                         int64_t padding, bool alignsCorners) {
+  auto [blend, outside] = getModes(input, grid, mode, padding);
+  return sampleGrid(input, grid, blend, outside, alignsCorners);
+}
+
 static tuple<Tensor, Tensor>
 gridSampleBackward(Tensor gradOutput, Tensor input, Tensor grid, int64_t mode,
                    int64_t padding, bool alignsCorners, Unused mask) {
+  auto [blend, outside] = getModes(input, grid, mode, padding);
   std::vector<Taps> taps =
-      getGridTaps(input, grid, mode, padding, alignsCorners);
+      getGridTaps(input, grid, blend, outside, alignsCorners);
   int64_t last = input.rank() - 1;
   Shape shape = grid.shape();
   shape.pop_back();
@@ -202,7 +218,7 @@ gridSampleBackward(Tensor gradOutput, Tensor input, Tensor grid, int64_t mode,
   for (int64_t i = last - 2; i >= 0; --i) {
     Tensor slope =
         blendTaps(widen(input), getBatch(grid),
-                  getGridTaps(input, grid, mode, padding, alignsCorners, i));
+                  getGridTaps(input, grid, blend, outside, alignsCorners, i));
     components.push_back(sum(slope * grad, {last}, kKeepAxes));
   }
   Tensor zeros = full(input.shape(), 0, grad.dtype());

@@ -17,8 +17,9 @@ inline Tensor cubicFar(const Tensor &d, double a = kCubicSlope) {
 }
 
 /// The weights of four neighbours, for a point `t` past the second.
-inline Tensors getCubicWeights(const Tensor &t) {
-  return {cubicFar(t + 1), cubicNear(t), cubicNear(1 - t), cubicFar(2 - t)};
+inline Tensors getCubicWeights(const Tensor &t, double a = kCubicSlope) {
+  return {cubicFar(t + 1, a), cubicNear(t, a), cubicNear(1 - t, a),
+          cubicFar(2 - t, a)};
 }
 
 /// The derivatives of those weights by `t`.
@@ -47,5 +48,30 @@ inline Taps getLinearTaps(const Tensor &position) {
 /// for the channels, which come last.
 Tensor blendTaps(const Tensor &x, const Tensor &batch,
                  const std::vector<Taps> &taps);
+
+/// The elements that each result along an axis blends. Both are (results,
+/// taps).
+struct Filter {
+  Tensor indices, weights;
+
+  /// Shaped for `x`, with the taps as a new axis after `axis`.
+  Tensor getWeightsFor(const Tensor &x, int64_t axis) const {
+    Tensor shaped = weights;
+    for (int64_t later = axis + 1; later < x.rank(); ++later)
+      shaped = unsqueeze(shaped, {shaped.rank()});
+    return shaped;
+  }
+};
+
+Tensor applyFilter(const Tensor &x, int64_t axis, const Filter &filter);
+
+/// In the order of PyTorch's codes. `Rounded` is ONNX's nearest, which rounds
+/// before it reflects, so that ties may go the other way.
+enum class Blend : uint8_t { Linear, Nearest, Cubic, Rounded };
+enum class Outside : uint8_t { Zeros, Border, Reflection };
+
+/// `grid_sampler` on floats, for any number of spatial axes.
+Tensor sampleGrid(const Tensor &input, const Tensor &grid, Blend blend,
+                  Outside outside, bool alignsCorners);
 
 } // namespace taper::ops

@@ -1,4 +1,5 @@
 // LSTMs, GRUs and plain recurrent networks.
+#include "compiler/Ops/Aten/Recurrent.h"
 #include "compiler/Ops/Aten/Families.h"
 #include "compiler/Ops/Control.h"
 
@@ -90,15 +91,9 @@ Tensors Cell::step(const Tensor &projected, const Tensors &state) const {
   return {projection ? linear(hidden, *projection, {}) : hidden, cells};
 }
 
-/// Takes `state` through (time, batch, features), and gives each step's hidden
-/// vectors.
-Tensor Cell::run(const Tensor &x, Tensors &state, bool isReversed) const {
-  require(x.rank() == 3 && x.size(0) > 0,
-          "the input must have 3 dims and at least one step, but is {0}",
-          x.shape());
-  state = prepare(x, state);
-  Size length = x.size(0);
-  Tensor projected = project(x);
+Tensor runSteps(const Tensor &projected, Tensors &state, bool isReversed,
+                const Step &step) {
+  Size length = projected.size(0);
   Operands carried(state.begin(), state.end());
   carried.emplace_back(
       full({length, state[0].size(0), state[0].size(1)}, 0, state[0].dtype()));
@@ -110,12 +105,24 @@ Tensor Cell::run(const Tensor &x, Tensors &state, bool isReversed) const {
   };
   carried = loop(length, carried, [&](const Size &i, const Operands &before) {
     Size time = isReversed ? length - 1 - i : i;
-    Tensors next = step(take(projected, 0, time), getState(before));
+    Tensors next = step(time, take(projected, 0, time), getState(before));
     next.push_back(scatter(before.back().getTensor(), {time}, {0}, 0, next[0]));
     return Operands(next.begin(), next.end());
   });
   state = getState(carried);
   return carried.back().getTensor();
+}
+
+/// Takes `state` through (time, batch, features), and gives each step's hidden
+/// vectors.
+Tensor Cell::run(const Tensor &x, Tensors &state, bool isReversed) const {
+  require(x.rank() == 3 && x.size(0) > 0,
+          "the input must have 3 dims and at least one step, but is {0}",
+          x.shape());
+  state = prepare(x, state);
+  return runSteps(project(x), state, isReversed,
+                  [&](const Size &, const Tensor &gates,
+                      const Tensors &before) { return step(gates, before); });
 }
 
 static void requireInputType(const Tensor &x, const Tensor &weight) {

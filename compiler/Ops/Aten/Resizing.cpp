@@ -41,20 +41,6 @@ struct Axis {
   }
 };
 
-/// The elements that each result along an axis blends. Both are (results,
-/// taps).
-struct Filter {
-  Tensor indices, weights;
-
-  /// Shaped for `x`, with the taps as a new axis after `axis`.
-  Tensor getWeightsFor(const Tensor &x, int64_t axis) const {
-    Tensor shaped = weights;
-    for (int64_t later = axis + 1; later < x.rank(); ++later)
-      shaped = unsqueeze(shaped, {shaped.rank()});
-    return shaped;
-  }
-};
-
 } // namespace
 
 /// PyTorch finds the source in float32, and its rounding shows. Some of its
@@ -165,7 +151,7 @@ static Filter getStretchedFilter(Mode mode, const Axis &along, DType dtype) {
   return {indices, weights / select(total == 0, 1, total)};
 }
 
-static Tensor applyFilter(const Tensor &x, int64_t axis, const Filter &filter) {
+Tensor applyFilter(const Tensor &x, int64_t axis, const Filter &filter) {
   Tensor weights = filter.getWeightsFor(x, axis);
   // Spare taps must not spread a NaN.
   return sum(select(weights == 0, 0, take(x, axis, filter.indices) * weights),

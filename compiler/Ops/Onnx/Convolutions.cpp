@@ -1,4 +1,5 @@
 // Convolutions, and the window attributes that they share with pools.
+#include "compiler/Ops/Aten/Detection.h"
 #include "compiler/Ops/Onnx/Windows.h"
 
 namespace taper::ops::onnx {
@@ -163,6 +164,14 @@ static Tensor convTranspose(const Node &node) {
                      node.get<int64_t>("group", 1));
 }
 
+static Tensor deformConv(const Node &node) {
+  size_t spatial = getWindow(node, node[0], node[1]).size();
+  return convolveDeformed(node[0], node[1], node[2], node.find(4), node.find(3),
+                          getSliding(node, spatial),
+                          node.get<int64_t>("group", 1),
+                          node.get<int64_t>("offset_group", 1));
+}
+
 static Tensor col2Im(const Node &node) {
   Tensor x = node[0];
   Shape image = getSizes(node[1]), window = getSizes(node[2]);
@@ -183,6 +192,7 @@ void addConvolutions(Table &ops) {
     return convolveAs(node, node[0], node[1], node.find(2));
   });
   ops.define("ConvTranspose", convTranspose);
+  ops.define("DeformConv", deformConv);
   ops.define("Col2Im", col2Im);
 }
 
