@@ -7,7 +7,7 @@
 
 using namespace taper::runtime;
 
-static_assert(TAPER_COMPLEX128 + 1 == kNumDTypes);
+static_assert(TAPER_UINT2 + 1 == kNumDTypes);
 
 struct TaperProgram {
   std::shared_ptr<const Program> program;

@@ -13,22 +13,20 @@ struct DTypeInfo {
 } // namespace
 
 static constexpr std::array<DTypeInfo, kNumDTypes> kDTypes = {{
-    {"bool", 1},
-    {"int8", 1},
-    {"int16", 2},
-    {"int32", 4},
-    {"int64", 8},
-    {"uint8", 1},
-    {"uint16", 2},
-    {"uint32", 4},
-    {"uint64", 8},
-    {"float16", 2},
-    {"bfloat16", 2},
-    {"float32", 4},
-    {"float64", 8},
-    {"complex32", 4},
-    {"complex64", 8},
-    {"complex128", 16},
+    {"bool", 1},           {"int8", 1},
+    {"int16", 2},          {"int32", 4},
+    {"int64", 8},          {"uint8", 1},
+    {"uint16", 2},         {"uint32", 4},
+    {"uint64", 8},         {"float16", 2},
+    {"bfloat16", 2},       {"float32", 4},
+    {"float64", 8},        {"complex32", 4},
+    {"complex64", 8},      {"complex128", 16},
+    {"float8_e4m3fn", 1},  {"float8_e4m3fnuz", 1},
+    {"float8_e5m2", 1},    {"float8_e5m2fnuz", 1},
+    {"float8_e8m0fnu", 1}, {"float6_e2m3fn", 1},
+    {"float6_e3m2fn", 1},  {"float4_e2m1fn", 1},
+    {"int4", 1},           {"uint4", 1},
+    {"int2", 1},           {"uint2", 1},
 }};
 
 const char *getName(DType dtype) { return kDTypes[size_t(dtype)].name; }

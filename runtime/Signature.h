@@ -29,10 +29,25 @@ enum class DType : uint8_t {
   Complex32,
   Complex64,
   Complex128,
+  /// Generated code sees these as bytes, each with one element in its low bits.
+  Float8E4M3FN,
+  Float8E4M3FNUZ,
+  Float8E5M2,
+  Float8E5M2FNUZ,
+  Float8E8M0,
+  Float6E2M3,
+  Float6E3M2,
+  Float4E2M1,
+  Int4,
+  UInt4,
+  Int2,
+  UInt2,
 };
-inline constexpr int kNumDTypes = int(DType::Complex128) + 1;
+inline constexpr int kNumDTypes = int(DType::UInt2) + 1;
 
-/// NumPy's and PyTorch's name for it.
+inline bool isNarrow(DType dtype) { return dtype >= DType::Float8E4M3FN; }
+
+/// NumPy's and PyTorch's name for it, or that of ml_dtypes.
 const char *getName(DType dtype);
 int64_t getElementBytes(DType dtype);
 

@@ -4,6 +4,7 @@
 #include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Exported.h"
+#include "compiler/Core/NarrowMark.h"
 #include "compiler/Core/Seed.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "runtime/Strided.h"
@@ -57,6 +58,17 @@ static bool joinParts(runtime::TensorSpec &spec) {
   return false;
 }
 
+/// Makes the bytes stand for the narrow dtype `name`. False if they cannot.
+static bool narrow(runtime::TensorSpec &spec, Attribute name) {
+  auto text = dyn_cast<StringAttr>(name);
+  if (!text || spec.dtype != DType::UInt8)
+    return false;
+  for (int code = 0; code < runtime::kNumDTypes; ++code)
+    if (text == getName(DType(code)))
+      spec.dtype = DType(code);
+  return isNarrow(spec.dtype);
+}
+
 static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
                                                Location loc) {
   if (!attrs)
@@ -88,6 +100,12 @@ static FailureOr<runtime::TensorSpec> readSpec(Type type, DictionaryAttr attrs,
     return emitError(loc) << type << " cannot be " << core::kComplexAttr
                           << "; that takes f16, f32 or f64, and a last axis "
                              "of 2 that is innermost";
+  if (Attribute name = attrs.get(core::kNarrowAttr);
+      name && !narrow(spec, name))
+    return emitError(loc) << type << " cannot have " << core::kNarrowAttr
+                          << " = " << name
+                          << "; that takes unsigned bytes, and a name such as "
+                             "float8_e5m2 or int4";
   return spec;
 }
 

@@ -24,6 +24,8 @@ taper_library(TaperOps EXCEPTIONS
     FunctionLowering.cpp
     MissingOperators.cpp
     Modifiers.cpp
+    Narrow.cpp
+    NarrowValues.cpp
     Onnx/Operators.cpp
     Onnx/Table.cpp
     Onnx/Types.cpp

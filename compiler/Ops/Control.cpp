@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Core.h"
 #include "compiler/Ops/Emitter.h"
+#include "compiler/Ops/Narrow.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -132,7 +133,8 @@ void Slot::addTypes(SmallVectorImpl<Type> &types) const {
     Shape shape;
     for (const std::optional<Size> &size : sizes)
       shape.push_back(size ? *size : Size::symbol());
-    types.push_back(emitter.getType(first.getTensor().dtype(), shape));
+    types.push_back(
+        emitter.getType(getCodes(first.getTensor()).dtype(), shape));
   } else if (first.isScalar()) {
     types.push_back(first.getScalar().getKind() == Scalar::Kind::Int
                         ? emitter.getBuilder().getIndexType()
@@ -163,7 +165,7 @@ Operand Slot::wrap(ValueRange &values) const {
   Shape shape = opaque.shape();
   for (auto [size, known] : llvm::zip_equal(shape, sizes))
     size = known.value_or(size);
-  return refine(opaque, shape);
+  return fromCodes(refine(opaque, shape), first.getTensor().dtype());
 }
 
 static SmallVector<Type> getTypes(const Slot &slot) {
@@ -184,7 +186,7 @@ static SmallVector<Value> flatten(const Operands &operands) {
     if (operand.isList() || isPair(operand))
       llvm::append_range(values, flatten(getMembers(operand)));
     else if (operand.isTensor())
-      values.push_back(emitter.getValue(operand.getTensor()));
+      values.push_back(emitter.getValue(getCodes(operand.getTensor())));
     else if (operand.isScalar())
       values.push_back(emitter.getValue(operand.getScalar()));
   }

@@ -1,6 +1,7 @@
 #include "compiler/Ops/DType.h"
 
 #include "compiler/Ops/Checks.h"
+#include "compiler/Ops/Narrow.h"
 
 #include <algorithm>
 #include <cfloat>
@@ -9,7 +10,14 @@ namespace taper::ops {
 
 namespace {
 
-enum class Category : uint8_t { Bool, Unsigned, Signed, Float, Complex };
+enum class Category : uint8_t {
+  Bool,
+  Unsigned,
+  Signed,
+  Float,
+  Complex,
+  Narrow
+};
 
 struct Traits {
   DType dtype;
@@ -37,6 +45,18 @@ static constexpr Traits kTraits[] = {
     {DType::Complex32, "complex32", Category::Complex, 32},
     {DType::Complex64, "complex64", Category::Complex, 64},
     {DType::Complex128, "complex128", Category::Complex, 128},
+    {narrow::kFloat8E4M3FN, "float8_e4m3fn", Category::Narrow, 8},
+    {narrow::kFloat8E4M3FNUZ, "float8_e4m3fnuz", Category::Narrow, 8},
+    {narrow::kFloat8E5M2, "float8_e5m2", Category::Narrow, 8},
+    {narrow::kFloat8E5M2FNUZ, "float8_e5m2fnuz", Category::Narrow, 8},
+    {narrow::kFloat8E8M0, "float8_e8m0fnu", Category::Narrow, 8},
+    {narrow::kFloat6E2M3, "float6_e2m3fn", Category::Narrow, 6},
+    {narrow::kFloat6E3M2, "float6_e3m2fn", Category::Narrow, 6},
+    {narrow::kFloat4E2M1, "float4_e2m1fn", Category::Narrow, 4},
+    {narrow::kInt4, "int4", Category::Narrow, 4},
+    {narrow::kUInt4, "uint4", Category::Narrow, 4},
+    {narrow::kInt2, "int2", Category::Narrow, 2},
+    {narrow::kUInt2, "uint2", Category::Narrow, 2},
 };
 
 static const Traits &getTraits(DType dtype) {
@@ -45,7 +65,7 @@ static const Traits &getTraits(DType dtype) {
 
 DType getDTypeForCode(int64_t code) {
   for (const Traits &traits : kTraits)
-    if (static_cast<int64_t>(traits.dtype) == code)
+    if (static_cast<int64_t>(traits.dtype) == code && !isNarrow(traits.dtype))
       return traits.dtype;
   unsupported("the dtype with code {0}", code);
 }

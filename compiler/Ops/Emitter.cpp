@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Message.h"
+#include "compiler/Ops/Narrow.h"
 #include "compiler/Ops/Primitives.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -49,7 +50,39 @@ Emitter::Scope::~Scope() {
 
 //===-- Types -------------------------------------------------------------===//
 
+static Type getNarrowType(DType dtype, MLIRContext *context) {
+  using namespace narrow;
+  if (isNarrowInteger(dtype))
+    return IntegerType::get(context, getBitWidth(dtype),
+                            getIntegerLimits(dtype).first < 0
+                                ? IntegerType::Signed
+                                : IntegerType::Unsigned);
+  if (dtype == kFloat8E4M3FN)
+    return Float8E4M3FNType::get(context);
+  if (dtype == kFloat8E4M3FNUZ)
+    return Float8E4M3FNUZType::get(context);
+  if (dtype == kFloat8E5M2)
+    return Float8E5M2Type::get(context);
+  if (dtype == kFloat8E5M2FNUZ)
+    return Float8E5M2FNUZType::get(context);
+  if (dtype == kFloat8E8M0)
+    return Float8E8M0FNUType::get(context);
+  if (dtype == kFloat6E2M3)
+    return Float6E2M3FNType::get(context);
+  if (dtype == kFloat6E3M2)
+    return Float6E3M2FNType::get(context);
+  return Float4E2M1FNType::get(context);
+}
+
+/// Whatever has a meaning for a narrow tensor has taken its codes by now.
+static void refuseNarrow(DType dtype) {
+  if (isNarrow(dtype))
+    unsupported("tensors of {0}", dtype);
+}
+
 Type Emitter::getType(DType dtype) {
+  if (isNarrow(dtype))
+    return getNarrowType(dtype, getContext());
   if (isComplex(dtype))
     return ComplexType::get(getType(getRealType(dtype)));
   switch (dtype) {
@@ -69,6 +102,7 @@ Type Emitter::getType(DType dtype) {
 }
 
 RankedTensorType Emitter::getType(DType dtype, const Shape &shape) {
+  refuseNarrow(dtype);
   SmallVector<int64_t> sizes;
   // Byte counts must fit an int64, whatever the element type.
   int64_t room = INT64_MAX / 8;
@@ -103,6 +137,7 @@ Value Emitter::getValue(const Tensor &tensor) {
   // Whatever has a meaning for a pair has taken it apart by now.
   if (tensor.isComplex())
     unsupported("complex numbers");
+  refuseNarrow(tensor.dtype());
   if (tensor.isNumber())
     return getValue(tensor.to(tensor.dtype()));
   return Value::getFromOpaquePointer(tensor.getNode().handle);

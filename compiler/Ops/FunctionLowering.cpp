@@ -3,6 +3,7 @@
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Ops/Modifiers.h"
+#include "compiler/Ops/NarrowValues.h"
 #include "compiler/Ops/Onnx/Operators.h"
 #include "compiler/Ops/TorchControl.h"
 
@@ -321,16 +322,20 @@ LogicalResult FunctionLowering::lowerBlock(Block &block) {
 //===-- Functions ---------------------------------------------------------===//
 
 void FunctionLowering::lowerArguments() {
+  bool isOnnx = function->hasAttr("torch.onnx_meta.opset_version");
   for (BlockArgument argument : function.getArguments()) {
     unsigned position = argument.getArgNumber();
     auto name =
         function.getArgAttrOfType<StringAttr>(position, core::kNameAttr);
     names.push_back(name ? "'" + name.str() + "'" : std::to_string(position));
+    Type type = isOnnx ? getCodesType(argument.getType()) : argument.getType();
     bindings[argument] = wrapValue(
-        body->addArgument(getCoreType(argument.getType()), argument.getLoc()),
-        argument.getType());
+        body->addArgument(getCoreType(type), argument.getLoc()), type);
   }
   bindArgumentSizes(function.front(), names, bindings);
+  for (BlockArgument argument : function.getArguments())
+    if (std::optional<DType> dtype = findNarrowDType(argument.getType()))
+      bindings[argument] = fromCodes(bindings[argument].getTensor(), *dtype);
 }
 
 LogicalResult FunctionLowering::lowerEntry() {

@@ -1,9 +1,11 @@
 // Replaces each function by the core body that its definitions build.
 #include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Core.h"
+#include "compiler/Core/NarrowMark.h"
 #include "compiler/Ops/Calls.h"
 #include "compiler/Ops/FunctionLowering.h"
 #include "compiler/Ops/Modifiers.h"
+#include "compiler/Ops/NarrowValues.h"
 #include "compiler/Ops/Passes.h"
 #include "compiler/Ops/Recognise.h"
 #include "compiler/Ops/Seeds.h"
@@ -42,6 +44,7 @@ private:
   SmallVector<int64_t> updates;
   /// The positions of the results that are complex.
   SmallVector<unsigned> complexResults;
+  SmallVector<std::pair<unsigned, DType>> narrowResults;
 };
 
 } // namespace
@@ -124,6 +127,10 @@ void CoreLowering::flattenResult(const Operand &operand,
   }
   if (operand.isNone() || operand.isString())
     unsupported("a result that is neither a tensor nor a number");
+  if (operand.isTensor() && isNarrow(operand.getTensor().dtype())) {
+    narrowResults.emplace_back(values.size(), operand.getTensor().dtype());
+    return flattenResult(getCodes(operand.getTensor()), values);
+  }
   if (operand.isTensor() && operand.getTensor().isComplex())
     complexResults.push_back(values.size());
   values.push_back(getBoundaryValue(operand));
@@ -191,8 +198,15 @@ LogicalResult CoreLowering::run() {
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
     if (isComplexTensor(type))
       function.setArgAttrs(i, markComplex(function.getArgAttrDict(i), builder));
+  for (auto [i, type] : llvm::enumerate(function.getArgumentTypes()))
+    if (std::optional<DType> dtype = findNarrowDType(type))
+      function.setArgAttr(i, core::kNarrowAttr,
+                          builder.getStringAttr(getName(*dtype)));
   function.setType(builder.getFunctionType(body->getArgumentTypes(), results));
   function.setAllResultAttrs(attributes);
+  for (auto [i, dtype] : narrowResults)
+    function.setResultAttr(i, core::kNarrowAttr,
+                           builder.getStringAttr(getName(dtype)));
   function->removeAttr(torch::kStrictShapesAttr);
   for (NamedAttribute each : function->getAttrDictionary())
     if (each.getName().strref().starts_with("torch.onnx_meta.")) {

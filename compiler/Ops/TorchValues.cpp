@@ -1,6 +1,7 @@
 #include "compiler/Ops/TorchValues.h"
 
 #include "compiler/Core/Core.h"
+#include "compiler/Ops/NarrowValues.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/StringExtras.h"
@@ -109,13 +110,15 @@ static Tensor conformTensor(const Tensor &x, torch::BaseTensorType declared) {
   for (auto [size, fixed] : llvm::zip(shape, declared.getSizes()))
     if (ShapedType::isStatic(fixed))
       size = fixed;
-  Scalar fits = (!declared.getDtype() ||
-                 Emitter::getDType(declared.getDtype()) == x.dtype()) &&
-                sameShape(x.shape(), shape);
+  bool hasDType = !declared.getDtype() ||
+                  (isNarrow(x.dtype())
+                       ? findNarrowDType(declared) == x.dtype()
+                       : Emitter::getDType(declared.getDtype()) == x.dtype());
+  Scalar fits = hasDType && sameShape(x.shape(), shape);
   if (!fits.isTrue())
     require(fits, "the result is {0} of shape {1}, but is declared as {2}",
             x.dtype(), x.shape(), spell(declared));
-  return refine(x, shape);
+  return fromCodes(refine(getCodes(x), shape), x.dtype());
 }
 
 Operand conform(const Operand &operand, Type declared) {

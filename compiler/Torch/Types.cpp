@@ -33,9 +33,10 @@ using PlainTypes =
 
 bool isDtype(Type type) {
   if (auto integer = dyn_cast<IntegerType>(type))
-    return integer.isSignless() ? integer.getWidth() == 1
-                                : llvm::is_contained({4U, 8U, 16U, 32U, 64U},
-                                                     integer.getWidth());
+    return integer.isSignless()
+               ? integer.getWidth() == 1
+               : llvm::is_contained({2U, 4U, 8U, 16U, 32U, 64U},
+                                    integer.getWidth());
   if (auto complex = dyn_cast<ComplexType>(type))
     return isa<mlir::FloatType>(complex.getElementType());
   return isa<mlir::FloatType, QInt8Type, QUInt8Type, QInt16Type, QInt32Type,

@@ -46,13 +46,21 @@ static TypeCode getTypeCode(DType dtype) {
   case DType::Float16:
   case DType::Float32:
   case DType::Float64:
-    break;
+    return TypeCode::Float;
+  default:
+    // The bytes of a narrow dtype.
+    return TypeCode::UInt;
   }
-  return TypeCode::Float;
+}
+
+/// NumPy has these only through ml_dtypes, and no buffer format names them.
+static bool isFromMlDtypes(DType dtype) {
+  return dtype == DType::BFloat16 || isNarrow(dtype);
 }
 
 static bool isDType(DType dtype, TypeCode code, int64_t bits) {
-  return getTypeCode(dtype) == code && 8 * getElementBytes(dtype) == bits;
+  return !isNarrow(dtype) && getTypeCode(dtype) == code &&
+         8 * getElementBytes(dtype) == bits;
 }
 
 /// "float32[2, 3]" for anything like an array, and otherwise the type's name.
@@ -245,20 +253,21 @@ void Arguments::BufferReleaser::operator()(Py_buffer *buffer) const {
 }
 
 bool Arguments::addArray(size_t index, nb::handle object) {
-  // No format stands for bfloat16, so NumPy refuses to name one for it.
   const runtime::TensorSpec &spec = signature.inputs[index];
-  bool isBFloat = spec.dtype == DType::BFloat16 &&
-                  describe(object).starts_with("bfloat16[");
+  bool isNamed =
+      isFromMlDtypes(spec.dtype) &&
+      describe(object).starts_with(std::string(getName(spec.dtype)) + "[");
   Py_buffer &buffer = *buffers.emplace_back(new Py_buffer{});
   if (PyObject_GetBuffer(object.ptr(), &buffer,
-                         isBFloat ? PyBUF_STRIDES : PyBUF_RECORDS_RO) != 0) {
+                         isNamed ? PyBUF_STRIDES : PyBUF_RECORDS_RO) != 0) {
     PyErr_Clear();
     return false;
   }
   std::optional<TypeCode> code =
-      isBFloat ? TypeCode::BFloat : parseFormat(buffer.format);
-  if (!code || !isDType(spec.dtype, *code, 8 * buffer.itemsize) ||
-      (buffer.ndim && !buffer.strides))
+      isNamed ? std::nullopt : parseFormat(buffer.format);
+  bool fits = isNamed ? buffer.itemsize == getElementBytes(spec.dtype)
+                      : code && isDType(spec.dtype, *code, 8 * buffer.itemsize);
+  if (!fits || (buffer.ndim && !buffer.strides))
     return false;
   add({spec.dtype,
        {buffer.shape, size_t(buffer.ndim)},
@@ -289,6 +298,10 @@ static nb::object wrapTensor(DType dtype, runtime::Result result,
   if (!torch)
     raiseError(
         {"returning tensors needs PyTorch 2.14 or later to be imported"});
+  if (isNarrow(dtype))
+    raiseError(
+        {std::string("a result holds ") + getName(dtype) +
+         ", which is returned only as a NumPy array; pass NumPy arrays"});
 
   struct Owner {
     runtime::Result result;
@@ -316,9 +329,8 @@ static nb::object wrapArray(DType dtype, runtime::Result result,
                             const std::vector<int64_t> &strides) {
   if (dtype == DType::Complex32)
     raiseError({"a result holds complex32, which NumPy does not have"});
-  bool isBFloat = dtype == DType::BFloat16;
   nb::dlpack::dtype type = {
-      uint8_t(isBFloat ? TypeCode::UInt : getTypeCode(dtype)),
+      uint8_t(isFromMlDtypes(dtype) ? TypeCode::UInt : getTypeCode(dtype)),
       uint8_t(8 * getElementBytes(dtype)), 1};
   std::vector<size_t> sizes(result.sizes.begin(), result.sizes.end());
   void *data = result.data.release();
@@ -327,9 +339,10 @@ static nb::object wrapArray(DType dtype, runtime::Result result,
   nb::object array = nb::ndarray<nb::numpy>(data, sizes.size(), sizes.data(),
                                             owner, strides.data(), type)
                          .cast();
-  if (!isBFloat)
+  if (!isFromMlDtypes(dtype))
     return array;
-  return array.attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  return array.attr("view")(
+      nb::module_::import_("ml_dtypes").attr(getName(dtype)));
 }
 
 nb::object wrapResult(const runtime::TensorSpec &spec, runtime::Result result,

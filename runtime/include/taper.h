@@ -28,6 +28,19 @@ typedef enum TaperDType {
   TAPER_COMPLEX32,
   TAPER_COMPLEX64,
   TAPER_COMPLEX128,
+  /* One element in the low bits of each byte. */
+  TAPER_FLOAT8_E4M3FN,
+  TAPER_FLOAT8_E4M3FNUZ,
+  TAPER_FLOAT8_E5M2,
+  TAPER_FLOAT8_E5M2FNUZ,
+  TAPER_FLOAT8_E8M0FNU,
+  TAPER_FLOAT6_E2M3FN,
+  TAPER_FLOAT6_E3M2FN,
+  TAPER_FLOAT4_E2M1FN,
+  TAPER_INT4,
+  TAPER_UINT4,
+  TAPER_INT2,
+  TAPER_UINT2,
 } TaperDType;
 
 /* An input or output of a program. A scalar is a tensor of rank 0. */

@@ -1,5 +1,7 @@
 #include "compiler/Ops/Onnx/Operators.h"
 
+#include "compiler/Ops/NarrowValues.h"
+#include "compiler/Ops/Onnx/Types.h"
 #include "compiler/Ops/TorchValues.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -72,6 +74,25 @@ struct Node::State {
   LowerBlock lowerBlock;
   std::set<size_t> readInputs;
   llvm::StringSet<> readAttributes;
+  /// The narrow dtype whose codes the definition is moving.
+  optional<DType> moved;
+
+  /// An input or an attribute, as the definition gets it.
+  Tensor admit(const Tensor &x) {
+    if (!isNarrow(x.dtype()))
+      return x;
+    StringRef name = cast<torch::OperatorOp>(op).getName();
+    NarrowRule rule = getNarrowRule(name.drop_front(kOperatorPrefix.size()));
+    if (rule == NarrowRule::Refuse)
+      unsupported("tensors of {0}", x.dtype());
+    if (rule != NarrowRule::Move)
+      return rule == NarrowRule::Decode ? ops::decode(x) : x;
+    require(moved.value_or(x.dtype()) == x.dtype(),
+            "the inputs must have one type, but are {0} and {1}",
+            moved.value_or(x.dtype()), x.dtype());
+    moved = x.dtype();
+    return getCodes(x);
+  }
 
   Block &getGraph(size_t graph) const {
     require(graph < op->getNumRegions(), "a subgraph is missing");
@@ -96,7 +117,8 @@ bool Node::isUsed(size_t output) const {
 
 Operand Node::operand(size_t input) const {
   state.readInputs.insert(input);
-  return input < numInputs() ? state.inputs[input] : Operand();
+  Operand value = input < numInputs() ? state.inputs[input] : Operand();
+  return value.isTensor() ? state.admit(value.getTensor()) : value;
 }
 
 optional<Tensor> Node::find(size_t input) const {
@@ -170,7 +192,7 @@ static bool decode(Attribute attribute, optional<std::string> &value) {
 
 static bool decode(Attribute attribute, optional<Tensor> &value) {
   if (auto elements = dyn_cast<ElementsAttr>(attribute))
-    value = readElements(elements, elements.getElementType());
+    value = readAnyElements(elements);
   return value.has_value();
 }
 
@@ -215,6 +237,9 @@ optional<T> Node::find(std::string_view name) const {
   Attribute attribute = state.op->getAttr((kAttributePrefix + name).str());
   if (attribute && !decode(attribute, value))
     fail("the attribute '{0}' must be {1}", name, kKind<T>);
+  if constexpr (std::same_as<T, Tensor>)
+    if (value)
+      value = state.admit(*value);
   return value;
 }
 
@@ -251,6 +276,23 @@ static void refuseUnread(const Node::State &state) {
       unsupported("input {0}", position);
 }
 
+/// Gives moved codes their dtype back. Ordinary bytes among them would pass for
+/// codes, and an index of a narrow type for the data.
+static void restoreNarrow(const Node::State &state, Operands &results) {
+  if (!state.moved)
+    return;
+  for (const Operand &input : state.inputs)
+    if (input.isTensor())
+      require(input.getTensor().dtype() != DType::UInt8,
+              "the inputs must have one type, but are {0} and uint8",
+              *state.moved);
+  for (Operand &result : results) {
+    if (!result.isTensor() || result.getTensor().dtype() != DType::UInt8)
+      unsupported("tensors of {0}", *state.moved);
+    result = fromCodes(result.getTensor(), *state.moved);
+  }
+}
+
 /// torch-mlir's importer writes an unknown rank as 0, and types the members of
 /// a sequence by one of them.
 static bool isBinding(Type declared) {
@@ -274,6 +316,7 @@ Operands run(Operation *op, const Table::Entry &definition,
   node.ignore({"consumed_inputs"});
   Operands results = definition.run(node);
   refuseUnread(state);
+  restoreNarrow(state, results);
   for (size_t output = results.size(); output < node.numOutputs(); ++output)
     if (node.isUsed(output))
       unsupported("output {0}", output);

@@ -18,14 +18,22 @@ UNKNOWN = "!torch.vtensor"
 
 _ELEMENTS: dict[int, str] = {
     TensorProto.BOOL: "i1",
-    **{getattr(TensorProto, f"INT{bits}"): f"si{bits}" for bits in (8, 16, 32, 64)},
-    **{getattr(TensorProto, f"UINT{bits}"): f"ui{bits}" for bits in (8, 16, 32, 64)},
+    **{getattr(TensorProto, f"INT{bits}"): f"si{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{getattr(TensorProto, f"UINT{bits}"): f"ui{bits}" for bits in (2, 4, 8, 16, 32, 64)},
     TensorProto.FLOAT16: "f16",
     TensorProto.BFLOAT16: "bf16",
     TensorProto.FLOAT: "f32",
     TensorProto.DOUBLE: "f64",
     TensorProto.COMPLEX64: "complex<f32>",
     TensorProto.COMPLEX128: "complex<f64>",
+    TensorProto.FLOAT8E4M3FN: "f8E4M3FN",
+    TensorProto.FLOAT8E4M3FNUZ: "f8E4M3FNUZ",
+    TensorProto.FLOAT8E5M2: "f8E5M2",
+    TensorProto.FLOAT8E5M2FNUZ: "f8E5M2FNUZ",
+    TensorProto.FLOAT8E8M0: "f8E8M0FNU",
+    TensorProto.FLOAT6E2M3: "f6E2M3FN",
+    TensorProto.FLOAT6E3M2: "f6E3M2FN",
+    TensorProto.FLOAT4E2M1: "f4E2M1FN",
 }
 
 
