@@ -1,6 +1,7 @@
 // Maximum, average and Lp pools, over windows or whole images.
 #include "compiler/Ops/Aten/Pooling.h"
 #include "compiler/Ops/Aten/Indices.h"
+#include "compiler/Ops/Onnx/OperandChecks.h"
 #include "compiler/Ops/Onnx/Windows.h"
 
 namespace taper::ops::onnx {
@@ -10,8 +11,7 @@ static Ints getKernel(const Node &node, size_t spatial) {
   return getPerAxis(node, "kernel_shape", spatial, 1);
 }
 
-static Pool getPool(const Node &node) {
-  Tensor x = node[0];
+static Pool getPool(const Node &node, const Tensor &x) {
   Ints window = getKernel(node, countSpatialAxes(x));
   return {x, window, getSteps(node, x, {window.begin(), window.end()}),
           node.get<bool>("ceil_mode", false)};
@@ -39,7 +39,7 @@ static Tensor toFlatIndices(const Tensor &x, Tensor places,
 }
 
 static Tensors maxPool(const Node &node) {
-  Pool pool = getPool(node);
+  Pool pool = getPool(node, node[0]);
   bool isColumnMajor = node.get<bool>("storage_order", false);
   Tensor maxima = pool.reduce(Combiner::Max, pool.x);
   Tensors results = {maxima};
@@ -51,10 +51,10 @@ static Tensors maxPool(const Node &node) {
   return results;
 }
 
-static Tensor averagePool(const Node &node) {
-  Pool pool = getPool(node);
+Tensor averageAs(const Node &node, const Tensor &x) {
+  Pool pool = getPool(node, x);
   Tensor average =
-      pool.reduce(Combiner::Sum, getFloats(node)) /
+      pool.reduce(Combiner::Sum, widen(requireFloats(x))) /
       pool.countAveraged(node.get<bool>("count_include_pad", false));
   return withSameSizes(node, pool.x, average.to(pool.x.dtype()));
 }
@@ -72,7 +72,7 @@ static Tensor findNorms(const Node &node,
 }
 
 static Tensor lpPool(const Node &node) {
-  Pool pool = getPool(node);
+  Pool pool = getPool(node, node[0]);
   return withSameSizes(node, pool.x, findNorms(node, [&](const Tensor &powers) {
                          return pool.reduce(Combiner::Sum, powers);
                        }));
@@ -115,7 +115,8 @@ static Tensor maxUnpool(const Node &node) {
 
 void addPooling(Table &ops) {
   ops.define("MaxPool", maxPool);
-  ops.define("AveragePool", averagePool);
+  ops.define("AveragePool",
+             [](const Node &node) { return averageAs(node, node[0]); });
   ops.define("LpPool", lpPool);
   ops.define("MaxUnpool", maxUnpool);
   ops.define("GlobalMaxPool", [](const Node &node) {

@@ -30,4 +30,7 @@ Tensor withSameSizes(const Node &node, const Tensor &x, const Tensor &result);
 Tensor convolveAs(const Node &node, const Tensor &x, const Tensor &weight,
                   const optional<Tensor> &bias = std::nullopt);
 
+/// AveragePool on `x`, by the attributes of `node`.
+Tensor averageAs(const Node &node, const Tensor &x);
+
 } // namespace taper::ops::onnx
