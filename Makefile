@@ -6,7 +6,7 @@ UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
 CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmarks \
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: conformance conformance-operators conformance-models
+.PHONY: conformance conformance-operators conformance-onnx conformance-models
 .PHONY: build demo test lint format bench bench-exports lock clean packages
 
 build: build/build.ninja
@@ -24,11 +24,14 @@ test: build
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile || failed="$$failed pytest"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
-conformance: conformance-operators conformance-models
+conformance: conformance-operators conformance-onnx conformance-models
 
 conformance-operators: build
 	$(BIN)/python -m conformance.opinfo --matrix --jobs $(shell nproc) \
 	  --resume .cache/opinfo --table docs/operators.md
+
+conformance-onnx: build
+	$(BIN)/python -m conformance.onnx_nodes --jobs $(shell nproc) --table docs/onnx-operators.md
 
 conformance-models: build .cache/peers/installed .cache/tosa-tools/installed
 	PATH="$$PATH:$(CURDIR)/.cache/tosa-tools/bin" PYTHONPATH=.cache/peers $(BIN)/pytest conformance $(ARGS)

@@ -6,11 +6,13 @@
 #include "compiler/Ops/FunctionLowering.h"
 #include "compiler/Ops/Modifiers.h"
 #include "compiler/Ops/NarrowValues.h"
+#include "compiler/Ops/Nesting.h"
 #include "compiler/Ops/Passes.h"
 #include "compiler/Ops/Recognise.h"
 #include "compiler/Ops/Seeds.h"
 
 #include "mlir/Pass/Pass.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -40,6 +42,8 @@ private:
   Calls calls;
   Declarations &declarations;
 
+  /// Those of the results, with their lists flattened.
+  SmallVector<DictionaryAttr> attributes;
   /// For each extra result, the argument that it updates.
   SmallVector<int64_t> updates;
   /// The positions of the results that are complex.
@@ -136,10 +140,49 @@ void CoreLowering::flattenResult(const Operand &operand,
   values.push_back(getBoundaryValue(operand));
 }
 
+/// A list's member has only a name, which is the list's with an index.
+static DictionaryAttr nameMember(DictionaryAttr list, size_t index) {
+  auto name = list ? list.getAs<StringAttr>(core::kNameAttr) : nullptr;
+  if (!name)
+    return nullptr;
+  mlir::Builder builder(list.getContext());
+  return builder.getDictionaryAttr(
+      {{core::kNameAttr,
+        builder.getStringAttr(name.strref() + "[" + Twine(index) + "]")}});
+}
+
+/// Adds the attributes of a result's flat values, and gives its part of
+/// `kNestingAttr`.
+static std::string describeResult(const Operand &operand, DictionaryAttr own,
+                                  SmallVectorImpl<DictionaryAttr> &attributes) {
+  if (operand.isNone())
+    return "null";
+  if (!operand.isList()) {
+    attributes.push_back(own);
+    return std::to_string(attributes.size() - 1);
+  }
+  std::vector<std::string> members;
+  for (const Operand &member : operand.getList())
+    members.push_back(
+        describeResult(member, nameMember(own, members.size()), attributes));
+  return "[" + llvm::join(members, ",") + "]";
+}
+
 void CoreLowering::lowerReturn(Operation *op) {
+  bool isGraph = function->hasAttr("torch.onnx_meta.opset_version");
+  Operands results = readAll(op->getOperands());
   SmallVector<Value> values;
-  for (Value result : op->getOperands())
-    flattenResult(read(result), values);
+  std::vector<std::string> parts;
+  for (auto [i, result] : llvm::enumerate(results)) {
+    if (!isGraph || !result.isNone())
+      flattenResult(result, values);
+    parts.push_back(
+        describeResult(result, function.getResultAttrDict(i), attributes));
+  }
+  if (isGraph && !llvm::all_of(results, std::mem_fn(&Operand::isTensor)))
+    function->setAttr(
+        kNestingAttr,
+        StringAttr::get(op->getContext(), "[" + llvm::join(parts, ",") + "]"));
   for (BlockArgument argument : function.getArguments())
     if (written.contains(argument)) {
       flattenResult(read(argument), values);
@@ -185,11 +228,6 @@ LogicalResult CoreLowering::run() {
   eraseDeadOps(*body);
   mlir::Builder builder(function);
   TypeRange results = body->back().getOperandTypes();
-  SmallVector<DictionaryAttr> attributes;
-  // Results in lists have no attributes of their own.
-  if (results.size() == function.getNumResults() + updates.size())
-    function.getAllResultAttrs(attributes);
-  attributes.resize(results.size() - updates.size());
   for (int64_t argument : updates)
     attributes.push_back(builder.getDictionaryAttr(
         {{core::kUpdatesAttr, builder.getI64IntegerAttr(argument)}}));

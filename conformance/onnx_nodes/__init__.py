@@ -1,1 +1,1 @@
-"""Runs ONNX's node tests, from the installed package."""
+"""Runs ONNX's node tests and small models, from the installed package."""

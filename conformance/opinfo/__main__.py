@@ -13,7 +13,8 @@ from pathlib import Path
 import torch
 
 import taper
-from conformance.opinfo import checks, report, samples, standards, workers
+from conformance import workers
+from conformance.opinfo import checks, report, samples, standards
 
 
 def parse_arguments():

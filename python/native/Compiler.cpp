@@ -10,7 +10,9 @@
 #include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Deciding.h"
-#include "compiler/Ops/Onnx/Node.h"
+#include "compiler/Ops/Nesting.h"
+#include "compiler/Ops/MissingOperators.h"
+#include "compiler/Ops/Onnx/Operators.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -182,6 +184,26 @@ std::vector<std::string> findDecidingArguments(const Module &module) {
   return needs;
 }
 
+/// Lists the ONNX operators without a definition, whatever the types are.
+void refuseMissingOperators(const Module &module) {
+  ops::MissingOperators missing;
+  module.workspace->run([&] {
+    module.op.get().walk([&](Operation *op) {
+      if (ops::onnx::isOperator(op) && !ops::onnx::findDefinition(op))
+        missing.add(op);
+    });
+    return success();
+  });
+  if (!missing.empty())
+    raise({missing.describe(), /*unsupported=*/true});
+}
+
+std::string getNesting(const Module &module) {
+  auto function = *module.op.get().getOps<FunctionOpInterface>().begin();
+  auto nesting = function->getAttrOfType<StringAttr>(ops::kNestingAttr);
+  return nesting ? nesting.str() : "";
+}
+
 nb::capsule compileModule(const Module &module, int threads, int vectorBytes) {
   Module core = lowerModule(module, Stage::Core, {});
   ProgramPointer program;
@@ -262,6 +284,8 @@ NB_MODULE(_compiler, scope) {
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0)
       .def("find_deciding_arguments", findDecidingArguments)
+      .def("refuse_missing_operators", refuseMissingOperators)
+      .def("nesting", getNesting)
       .def("interpret", interpretModule);
   scope.def("defined_operators",
             [] { return taper::ops::OpTable::get().getNames(); });

@@ -1,4 +1,4 @@
-"""Taper compiles PyTorch models to fast CPU code."""
+"""Taper compiles PyTorch and ONNX models to fast CPU code."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -29,6 +29,6 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name in ("extras", "torchscript"):
+        if name in ("extras", "onnx_backend", "torchscript"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 ONNX_SUFFIXES = (".onnx", ".onnxtxt")
 _STAGES = ("torch", "core", "linalg", "tosa", "stablehlo")
+#: These drop the checks on data.
+_UNCHECKED_STAGES = ("tosa", "stablehlo")
 _TOSA_OPTIONS = {
     "version": "a string",
     "profiles": "a list of strings",
@@ -44,9 +47,14 @@ def compile(
 ) -> Program:
     """Compiles `source` to a program that owns a copy of its weights and its state.
 
-    `source` is an `nn.Module`, a function, an `ExportedProgram`, a `taper.Module`, or the path
-    of a `.pt2`, `.mlir` or `.mlirbc` file. The first two are traced on the example `args` and
-    `kwargs`, with the sizes that `dynamic_shapes` names left open as in `torch.export.export`.
+    `source` is an `nn.Module`, a function, an `ExportedProgram`, an ONNX `ModelProto`, a
+    `taper.Module`, or the path of a `.pt2`, `.onnx`, `.onnxtxt`, `.mlir` or `.mlirbc` file. The
+    first two are traced on the example `args` and `kwargs`, with the sizes that `dynamic_shapes`
+    names left open as in `torch.export.export`.
+
+    An ONNX model keeps its symbolic dims, but for those that `dynamic_shapes` pins by a dim's or
+    an input's name: `{"batch": 1, "image": (1, 3, 224, 224)}`. If an input decides a rank or an
+    axis, the model is compiled for the examples now, and for other values when they come.
     """
     if (output_type, use_tracing) != (None, None):
         raise Error(
@@ -55,10 +63,10 @@ def compile(
         )
     _check_choice("target", target, ["cpu"], unsupported=["opencl", "cuda"])
     count = check_threads(threads)
-    if (model := _find_onnx(source)) is not None:
-        from taper.onnx.program import compile_model
+    if (model := find_onnx(source)) is not None:
+        from taper.onnx.program import OnnxProgram
 
-        return compile_model(model, partial(compile, threads=threads))
+        return OnnxProgram(model, args, kwargs, dynamic_shapes, threads)
     # The program copies the weights, so the module may borrow them.
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False, owns_state=True)
     if module.stage == "stablehlo":
@@ -98,12 +106,13 @@ def lower(
         raise Error(f"only to='tosa' and to='stablehlo' have options, not to={to!r}")
     tosa = _tosa_options(options if to == "tosa" else {})
     flags = _stablehlo_flags(options if to == "stablehlo" else {})
-    if (model := _find_onnx(source)) is not None:
-        from taper.onnx.program import lower_model
+    if (model := find_onnx(source)) is not None:
+        from taper.onnx.program import import_model
 
-        finish = partial(lower, to=to, keep=kept, options=options, composites=composites)
-        return lower_model(model, args, kwargs, finish)
-    module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True, keep=kept)
+        variant = import_model(model, args, kwargs, dynamic_shapes, to not in _UNCHECKED_STAGES)
+        module = variant.imported if kept or to == "torch" else variant.core
+    else:
+        module = _import(source, args, kwargs, dynamic_shapes, copy_weights=True, keep=kept)
     if kept and module.stage != "torch":
         raise Error(
             f"`keep` needs the operators, which a module at stage {module.stage!r} has lost"
@@ -116,11 +125,18 @@ def lower(
         )
     if module.stage not in ("torch", to) and (module.stage != "core" or to == "torch"):
         raise Error(f"the module is at stage {module.stage!r}, and cannot go back to {to!r}")
+    if module._checked and to in _UNCHECKED_STAGES:
+        warnings.warn(
+            f"the module is specialised to the values of {list(module._checked)}, which {to!r} "
+            "cannot check; lower the ONNX model itself, and they are no arguments",
+            stacklevel=2,
+        )
     if to == "stablehlo":
         return Module(
             module._native.lower_to_stablehlo(kept, composites, **flags), module._structure
         )
-    return Module(module._native.lower(_compiler.Stage[to], kept, tosa), module._structure)
+    lowered = module._native.lower(_compiler.Stage[to], kept, tosa)
+    return Module(lowered, module._structure, () if to in _UNCHECKED_STAGES else module._checked)
 
 
 def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
@@ -168,12 +184,18 @@ def operator_names(operators: Iterable[object]) -> list[str]:
     ]
 
 
-def _find_onnx(source: object) -> Path | ModelProto | None:
+def require_onnx(purpose: str) -> None:
+    try:
+        importlib.import_module("onnx")
+    except ImportError as error:
+        raise Error(f"{purpose} needs onnx: pip install 'torch-taper[onnx]' ({error})") from None
+
+
+def find_onnx(source: object) -> Path | ModelProto | None:
     if isinstance(source, str | os.PathLike):
         if Path(source).suffix.lower() not in ONNX_SUFFIXES:
             return None
-        if importlib.util.find_spec("onnx") is None:
-            raise Error("reading an ONNX model needs onnx: pip install 'torch-taper[onnx]'")
+        require_onnx("reading an ONNX model")
         return Path(source)
     onnx = sys.modules.get("onnx")
     return cast("ModelProto", source) if onnx and isinstance(source, onnx.ModelProto) else None
@@ -195,8 +217,8 @@ def _import(
         suffix = source.suffix.lower()
         if suffix not in (".pt2", ".mlir", ".mlirbc"):
             raise Error(
-                f"cannot tell what {source} holds; expected .pt2, .onnx, .mlir or .mlirbc. "
-                "A .pt2 file comes from torch.export.save"
+                f"cannot tell what {source} holds; expected .pt2, .onnx, .onnxtxt, .mlir or "
+                ".mlirbc. A .pt2 file comes from torch.export.save"
             )
         if suffix != ".pt2":
             path, source = source, Module(_compiler.Module.read(encode_path(source)))

@@ -10,7 +10,7 @@ import statistics
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,17 @@ from rich.table import Table
 
 import taper
 from taper import measured
+from taper.api import find_onnx
+from taper.command_inputs import make_up, read_inputs
 from taper.errors import Error
 from taper.module import WEIGHT_MODES
 from taper.program import Program, TensorSpec
 
 _SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
+_SOURCES = "a .pt2 file from torch.export.save, or a .onnx, .onnxtxt, .mlir or .mlirbc file"
+
+#: Makes a value for each input from those that are given, by index.
+Fill = Callable[[Sequence[TensorSpec], Mapping[int, Any]], list[Any]]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,10 +63,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="taper", description="Compiles and runs PyTorch models.")
+    parser = argparse.ArgumentParser(
+        prog="taper", description="Compiles and runs PyTorch and ONNX models."
+    )
     parser.add_argument("--version", action="version", version=f"taper {_get_version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    sources = "a .pt2 file from torch.export.save, or a .mlir or .mlirbc file"
 
     def add(name: str, action: object, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
@@ -68,7 +75,7 @@ def _make_parser() -> argparse.ArgumentParser:
         return command
 
     lower = add("lower", _lower, "convert a model to MLIR")
-    lower.add_argument("source", help=sources)
+    lower.add_argument("source", help=_SOURCES)
     lower.add_argument(
         "--to", required=True, metavar="DIALECT", help="torch, core, linalg, tosa or stablehlo"
     )
@@ -100,20 +107,37 @@ def _make_parser() -> argparse.ArgumentParser:
     )
 
     build = add("compile", _compile, "compile a model to a program file")
-    build.add_argument("source", help=sources)
+    build.add_argument("source", help=_SOURCES)
     build.add_argument("-o", "--output", metavar="FILE", help="default: ./NAME.taper")
 
     run = add("run", _run, "run a program and summarise its results")
     bench = add("bench", _bench, "time a program; inputs that are not given are made up")
     for command in (run, bench):
-        command.add_argument("program", help=f"a program file, or {sources}")
+        command.add_argument("source", metavar="program", help=f"a program file, or {_SOURCES}")
         command.add_argument(
             "inputs",
             nargs="*",
             metavar="[NAME=]INPUT",
-            help="a .npy file, or for a scalar a number, true or false",
+            help="a .npy or .pb file, or for a scalar a number, true or false",
         )
         command.add_argument("--threads", type=int, metavar="N", help="default: all it may use")
+    for command in (lower, build):
+        command.add_argument(
+            "inputs",
+            nargs="*",
+            default=[],
+            metavar="[NAME=]INPUT",
+            help="example .npy or .pb files, for an ONNX model whose structure depends on them",
+        )
+    for command in (lower, build, run, bench):
+        command.add_argument(
+            "--shape",
+            action="append",
+            default=[],
+            type=_parse_shape,
+            metavar="NAME=SIZES",
+            help="pin an ONNX model's dim, as batch=1, or input, as image=?,3,224,224",
+        )
     run.add_argument("-o", "--output", metavar="FOLDER", help="write each result as NAME.npy")
     bench.add_argument("--runs", type=_parse_count, metavar="N", help="default: two seconds' worth")
 
@@ -136,6 +160,15 @@ def _parse_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a positive integer, but got '{text}'")
     return int(text)
+
+
+def _parse_shape(text: str) -> tuple[str, object]:
+    name, _, sizes = text.rpartition("=")
+    if not name or not re.fullmatch(r"(([0-9]+|\?)(,([0-9]+|\?))*,?)?", sizes):
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE or NAME=SIZE,..., but got '{text}'")
+    if sizes.isdecimal():
+        return name, int(sizes)
+    return name, tuple(None if size == "?" else int(size) for size in sizes.split(",") if size)
 
 
 def _strip_module(name: str) -> str:
@@ -161,7 +194,10 @@ def _list_operators(options: argparse.Namespace) -> None:
 
     part = re.sub(r"^(F|(nn\.)?functional)\.", "", _strip_module(options.text)).lower()
     part = re.sub(r"^(fft|linalg|special)\.", r"\1_", part)
-    names = [name for name in _compiler.defined_operators() if part in name.lower()]
+    onnx = [x if "." in x else f"onnx.{x}" for x in _compiler.defined_onnx_operators()]
+    names = [
+        name for name in [*_compiler.defined_operators(), *sorted(onnx)] if part in name.lower()
+    ]
     if not names:
         raise Error(f"no operator's name contains '{options.text}'")
     print(*names, sep="\n")
@@ -186,6 +222,8 @@ def _lower(options: argparse.Namespace) -> None:
         module = taper.lower(
             options.source,
             to=options.to,
+            kwargs=_read_examples(options),
+            dynamic_shapes=_read_shapes(options),
             keep=options.keep,
             options={"data_dependent_sizes": True} if options.data_dependent_sizes else tosa,
             composites=options.composites,
@@ -201,7 +239,8 @@ def _compile(options: argparse.Namespace) -> None:
     if output.exists() and output.samefile(options.source):
         raise Error(f"'{output}' is the source; choose another output")
     start = time.perf_counter()
-    program = taper.compile(options.source)
+    examples, shapes = _read_examples(options), _read_shapes(options)
+    program = taper.compile(options.source, kwargs=examples, dynamic_shapes=shapes)
     program.save(output)
     seconds = time.perf_counter() - start
     print(f"wrote {output} ({output.stat().st_size:,} bytes) in {seconds:.1f} s")
@@ -215,11 +254,7 @@ def _run(options: argparse.Namespace) -> None:
         for path in (Path(options.output), *Path(options.output).parents):
             if path.exists() and not path.is_dir():
                 raise Error(f"-o names a folder for the results, but '{path}' is a file")
-    program = _open_program(options)
-    given = _read_inputs(program, options.inputs)
-    if missing := [str(spec) for i, spec in enumerate(program.inputs) if i not in given]:
-        raise Error(f"missing input for {', '.join(missing)}")
-    inputs = [given[i] for i in range(len(given))]
+    program, inputs = _open_program(options, _require_all)
     results = list(zip(program.outputs, program.call_flat(inputs, tensors=False), strict=True))
     results += [(spec, inputs[i]) for i, spec in enumerate(program.inputs) if spec.is_mutated]
 
@@ -256,9 +291,7 @@ def _summarise(array: NDArray[Any]) -> list[str]:
 
 
 def _bench(options: argparse.Namespace) -> None:
-    program = _open_program(options)
-    given = _read_inputs(program, options.inputs)
-    inputs = [given[i] if i in given else _make_up(spec) for i, spec in enumerate(program.inputs)]
+    program, inputs = _open_program(options, _make_up_rest)
 
     def time_call() -> float:
         # Every call starts from the same values.
@@ -283,77 +316,64 @@ def _bench(options: argparse.Namespace) -> None:
     print(f"threads     {program.threads}")
 
 
-def _make_up(spec: TensorSpec) -> NDArray[Any]:
-    shape = [size for size in spec.shape if size is not None]
-    if spec.is_scalar or len(shape) < len(spec.shape):
-        raise Error(f"give an input for {spec}, since the time may depend on its choice")
-    # One is a valid token and divisor, and as a mask it hides nothing.
-    if "float" not in spec.dtype:
-        return np.ones(shape, spec.dtype)
-    return np.asarray(np.random.default_rng(0).standard_normal(shape), _get_dtype(spec))
+def _read_shapes(options: argparse.Namespace) -> dict[str, object] | None:
+    if not options.shape:
+        return None
+    if find_onnx(options.source) is None:
+        raise Error(f"--shape pins the dims of an ONNX model, and '{options.source}' is none")
+    names = [name for name, _ in options.shape]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise Error(f"--shape gives '{twice[0]}' twice")
+    return dict(options.shape)
 
 
-def _get_dtype(spec: TensorSpec) -> np.dtype[Any]:
-    if spec.dtype != "bfloat16":
-        return np.dtype(spec.dtype)
-    import ml_dtypes
+def _read_onnx_inputs(options: argparse.Namespace, fill: Fill) -> dict[str, Any]:
+    """By name, with any initializers that they replace."""
+    from taper.onnx.files import read_model
+    from taper.onnx.interface import Interface
 
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-    return dtype
-
-
-def _open_program(options: argparse.Namespace) -> Program:
-    if Path(options.program).suffix.lower() in _SOURCE_SUFFIXES:
-        return taper.compile(options.program, threads=options.threads)
-    try:
-        return taper.load(options.program, threads=options.threads)
-    except Error as error:
-        if not str(error).endswith("not a Taper program"):
-            raise
-        raise Error(
-            f"{error}; expected a file from `taper compile`, a .pt2 file from torch.export.save, "
-            "or a .mlir or .mlirbc file"
-        ) from None
+    interface = Interface(read_model(Path(options.source)).proto.graph, _read_shapes(options))
+    specs = [each.to_spec() for each in interface.inputs]
+    weights = [each.to_spec() for each in interface.weights.values()]
+    given = read_inputs(specs, options.inputs, weights)
+    values = {spec.name: given[i] for i, spec in enumerate(weights, len(specs)) if i in given}
+    return values | dict(zip((spec.name for spec in specs), fill(specs, given), strict=True))
 
 
-def _read_inputs(program: Program, items: Sequence[str]) -> dict[int, Any]:
-    """Maps inputs' indices to values. Items without a name go to the others, in order."""
-    indices = {spec.name: i for i, spec in enumerate(program.inputs)}
-    expected = ", ".join(map(str, program.inputs)) or "none"
-    texts: dict[int, str] = {}
-    unnamed = []
-    for item in items:
-        name, equals, text = item.partition("=")
-        if not equals or (name not in indices and os.path.exists(item)):
-            unnamed.append(item)
-        elif name not in indices:
-            raise Error(f"there is no input '{name}'; the inputs are {expected}")
-        elif indices[name] in texts:
-            raise Error(f"input '{name}' is given twice")
-        else:
-            texts[indices[name]] = text
-    if len(items) > len(program.inputs):
-        raise Error(f"too many inputs: got {len(items)}, but the program takes {expected}")
-    others = [i for i in range(len(program.inputs)) if i not in texts]
-    texts.update(zip(others, unnamed, strict=False))
-    return {i: _read_input(program.inputs[i], text) for i, text in texts.items()}
+def _read_examples(options: argparse.Namespace) -> dict[str, Any] | None:
+    if not options.inputs:
+        return None
+    if find_onnx(options.source) is None:
+        raise Error(f"only an ONNX model takes example inputs, and '{options.source}' is none")
+    return _read_onnx_inputs(options, _require_all)
 
 
-def _read_input(spec: TensorSpec, text: str) -> Any:
-    if spec.is_scalar and not text.endswith(".npy"):
+def _require_all(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
+    needed = (spec for i, spec in enumerate(specs) if i not in given and not spec.is_optional)
+    if missing := ", ".join(map(str, needed)):
+        raise Error(f"missing input for {missing}")
+    return [given.get(i) for i in range(len(specs))]
+
+
+def _make_up_rest(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
+    return [given[i] if i in given else make_up(spec) for i, spec in enumerate(specs)]
+
+
+def _open_program(options: argparse.Namespace, fill: Fill) -> tuple[Program, Sequence[Any]]:
+    """Gives the program and its flat inputs."""
+    source, threads, shapes = options.source, options.threads, _read_shapes(options)
+    if find_onnx(source) is not None:
+        from taper.onnx.program import OnnxProgram
+
+        values = _read_onnx_inputs(options, fill)
+        return OnnxProgram(Path(source), (), values, shapes, threads).resolve(values)
+    if Path(source).suffix.lower() in _SOURCE_SUFFIXES:
+        program = taper.compile(source, threads=threads)
+    else:
         try:
-            if spec.dtype == "bool":
-                return {"true": True, "false": False}[text.lower()]
-            return int(text) if spec.dtype == "int64" else float(text)
-        except (KeyError, ValueError):
-            raise Error(f"cannot read '{text}' as {spec}") from None
-    try:
-        with open(text, "rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-    except (OSError, ValueError, MemoryError) as error:
-        reason = error.strerror if isinstance(error, OSError) else error
-        raise Error(f"cannot read '{text}' as a .npy file for '{spec.name}': {reason}") from None
-    # The format has no name for bfloat16, and NumPy saves it as raw pairs of bytes.
-    if spec.dtype == "bfloat16" and array.dtype == "V2":
-        return array.view(_get_dtype(spec))
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+            program = taper.load(source, threads=threads)
+        except Error as error:
+            if not str(error).endswith("not a Taper program"):
+                raise
+            raise Error(f"{error}; expected a file from `taper compile`, or {_SOURCES}") from None
+    return program, fill(program.inputs, read_inputs(program.inputs, options.inputs))

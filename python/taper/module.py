@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -32,9 +33,16 @@ _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 class Module:
     """An MLIR module with its weights. It never changes; `taper.lower` makes one."""
 
-    def __init__(self, native: _compiler.Module, structure: Structure | None = None) -> None:
+    def __init__(
+        self,
+        native: _compiler.Module,
+        structure: Structure | None = None,
+        checked: Sequence[str] = (),
+    ) -> None:
         self._native = native
         self._structure = structure
+        #: The arguments that the function is specialised to the value of, and checks.
+        self._checked = checked
 
     @property
     def stage(self) -> str:

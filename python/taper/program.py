@@ -28,12 +28,24 @@ class TensorSpec:
     is_scalar: bool = False
     #: True for an input that the program modifies in place.
     is_mutated: bool = False
+    #: False if an ONNX model leaves the rank to each call. `shape` is then empty.
+    is_ranked: bool = True
+    #: True for an ONNX sequence, which is a list of such tensors.
+    is_sequence: bool = False
+    #: True for an ONNX optional, which may be None.
+    is_optional: bool = False
+
+    @property
+    def type(self) -> str:
+        """As messages spell it: "float32[?, 3]"."""
+        if self.is_scalar:
+            return self.dtype.removesuffix("64")
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
+        tensor = f"{self.dtype}[{sizes if self.is_ranked else '...'}]"
+        return "optional " * self.is_optional + "list of " * self.is_sequence + tensor
 
     def __str__(self) -> str:
-        if self.is_scalar:
-            return f"{self.name}: {self.dtype.removesuffix('64')}"
-        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"{self.name}: {self.dtype}[{sizes}]"
+        return f"{self.name}: {self.type}"
 
 
 class Program:
@@ -77,6 +89,9 @@ class Program:
             else Structure.flat([spec.name for spec in self.inputs], len(self.outputs))
         )
         self._takes_flat = self._structure.takes_flat(len(self.inputs))
+        self._may_take_dict = self._structure.is_graph and len(self.inputs) == 1
+        # With no input to go by, a graph gives NumPy arrays even if PyTorch is imported.
+        self._tensors = False if self._structure.is_graph and not self.inputs else None
 
     @property
     def threads(self) -> int:
@@ -91,9 +106,14 @@ class Program:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         inputs: Sequence[Any] = args
-        if kwargs or not self._takes_flat or len(args) != len(self.inputs):
+        if (
+            kwargs
+            or not self._takes_flat
+            or len(args) != len(self.inputs)
+            or (self._may_take_dict and isinstance(args[0], Mapping))
+        ):
             inputs = self._structure.flatten(args, kwargs, len(self.inputs))
-        return self._structure.result.build(inputs, self.call_flat(inputs, tensors=None))
+        return self._structure.result.build(inputs, self.call_flat(inputs, tensors=self._tensors))
 
     def call_flat(self, inputs: Sequence[Any], *, tensors: bool | None = True) -> list[Any]:
         """Takes one value for each of `inputs`, and returns one for each of `outputs`.

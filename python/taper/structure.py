@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import sys
 import zlib
 from collections import namedtuple
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -49,12 +50,49 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class FixedArray:
+    """A small tensor that was fixed when the program was compiled, and is no argument of it."""
+
+    #: As `_spell_array` gives it.
+    text: str
+
+    @staticmethod
+    def of(array: Any) -> FixedArray:
+        return FixedArray(_spell_array(array))
+
+    def build(self, inputs: Sequence[Any], results: Sequence[Any]) -> Any:
+        return self.text
+
+
+class Outputs(tuple[Any, ...]):
+    """The outputs of an ONNX model, as a tuple that can also be indexed by their names."""
+
+    _names: Sequence[str]
+
+    def __new__(cls, values: Iterable[Any] = (), names: Sequence[str] = ()) -> Outputs:
+        outputs = super().__new__(cls, values)
+        outputs._names = names
+        return outputs
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        if key not in self._names:
+            raise KeyError(f"there is no output {key!r}; the outputs are {list(self._names)}")
+        return super().__getitem__(self._names.index(key))
+
+    def keys(self) -> tuple[str, ...]:
+        """The names, in order. With them, `dict(outputs)` works."""
+        return tuple(self._names)
+
+
+@dataclass(frozen=True)
 class Container:
-    """A tuple, list or dict, or a class that stands in for one."""
+    """A tuple, list, dict or `Outputs`, or a class that stands in for one."""
 
     base: str
     children: tuple[Node, ...]
-    #: The keys of a dict or the fields of a named tuple.
+    #: The keys of a dict, the fields of a named tuple or the names of outputs.
     keys: tuple[Any, ...] | None = None
     #: The module and qualified name of the class, unless it is `base` itself.
     class_name: tuple[str, str] | None = None
@@ -65,6 +103,8 @@ class Container:
 
     def build(self, inputs: Sequence[Any], results: Sequence[Any]) -> Any:
         items = [child.build(inputs, results) for child in self.children]
+        if self.base == "outputs":
+            return Outputs(items, self.keys or ())
         if self.base == "namedtuple":
             return self._named_tuple(*items)
         if self.cls is not None:
@@ -118,7 +158,7 @@ class Container:
         return found if isinstance(found, type) else None
 
 
-Node = Argument | Result | Constant | Container
+Node = Argument | Result | Constant | FixedArray | Container
 
 
 @dataclass(frozen=True)
@@ -136,6 +176,8 @@ class Structure:
     required: tuple[str, ...] = ()
     #: If the source depends on the order of a dict's keys, the keywords that go to its `**kwargs`.
     order: tuple[str, ...] | None = None
+    #: True for an ONNX graph, whose arguments may also come as one dict.
+    is_graph: bool = False
 
     @staticmethod
     def flat(names: Sequence[str], results: int) -> Structure:
@@ -198,6 +240,8 @@ class Structure:
 
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: int) -> list[Any]:
         """Returns the function's `inputs` arguments. A fixed argument may be left out."""
+        if self.is_graph and len(args) == 1 and not kwargs and isinstance(args[0], Mapping):
+            args, kwargs = (), args[0]
         if len(args) > self.positional:
             raise self._refuse(f"got {len(args)} positional arguments")
         flat: list[Any] = [None] * inputs
@@ -243,6 +287,8 @@ class Structure:
             fields["required"] = self.required
         if self.order is not None:
             fields["order"] = self.order
+        if self.is_graph:
+            fields["graph"] = True
         if self.state:
             # A cache is mostly zeros.
             packed = (zlib.compress(each, level=1) for each in self.state)
@@ -259,7 +305,8 @@ class Structure:
             raise ValueError("the state is damaged") from error
         result = _decode(fields["result"])
         required, order = tuple(fields.get("required", ())), _decode_value(fields.get("order"))
-        return Structure(parameters, fields["positional"], result, state, required, order)
+        is_graph = bool(fields.get("graph"))
+        return Structure(parameters, fields["positional"], result, state, required, order, is_graph)
 
 
 def _pytree_rules() -> Mapping[type, Any]:
@@ -310,7 +357,7 @@ def _find_keys(cls: type, context: object, count: int) -> tuple[Any, ...] | None
 def _is_fixed(node: Node) -> bool:
     if isinstance(node, Container):
         return all(map(_is_fixed, node.children))
-    return isinstance(node, Constant)
+    return isinstance(node, Constant | FixedArray)
 
 
 def _unpack(node: Node, value: Any, label: str, flat: list[Any], is_ordered: bool) -> None:
@@ -321,13 +368,19 @@ def _unpack(node: Node, value: Any, label: str, flat: list[Any], is_ordered: boo
         if type(value) is not type(node.value) or repr(value) != repr(node.value):
             raise Error(
                 f"argument '{label}': expected {node.value!r}, which was fixed when the program "
-                f"was compiled, but got {_describe(value)}"
+                f"was compiled, but got {describe_value(value)}"
+            )
+    elif isinstance(node, FixedArray):
+        if (given := _spell_array(value)) != node.text:
+            raise Error(
+                f"argument '{label}': expected {node.text}, which was fixed when the program "
+                f"was compiled, but got {given}"
             )
     elif isinstance(node, Container):
         items = node.split(value)
         if items is None:
             raise Error(
-                f"argument '{label}': expected {node.describe()}, but got {_describe(value)}"
+                f"argument '{label}': expected {node.describe()}, but got {describe_value(value)}"
             )
         if is_ordered and isinstance(value, Mapping) and node.keys:
             _check_order(f"argument '{label}'", list(value), list(node.keys))
@@ -343,13 +396,21 @@ def _check_order(label: str, given: Sequence[object], traced: Sequence[object]) 
         )
 
 
-def _describe(value: object) -> str:
+def describe_value(value: object) -> str:
     kind = type(value).__name__
     if isinstance(value, Mapping):
         return f"a {kind} with the keys {list(value)}"
     if isinstance(value, tuple | list):
         return f"a {kind} of length {len(value)}"
     return repr(value) if _is_plain(value) else f"a value of type {kind}"
+
+
+def _spell_array(value: Any) -> str:
+    """Small arrays and tensors with equal elements are spelt alike."""
+    if not all(hasattr(value, name) for name in ("dtype", "shape", "tolist")):
+        return describe_value(value)
+    spelt = f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    return spelt if math.prod(value.shape) > 1024 else f"{spelt} {value.tolist()}"
 
 
 def _is_plain(value: object) -> bool:
@@ -378,6 +439,8 @@ def _encode(node: Node) -> dict[str, object]:
         return {"result": node.index}
     if isinstance(node, Constant):
         return {"constant": _encode_value(node.value)}
+    if isinstance(node, FixedArray):
+        return {"array": node.text}
     return {
         "base": "namedtuple" if node.base == "structseq" else node.base,
         "children": [_encode(child) for child in node.children],
@@ -393,7 +456,9 @@ def _decode(fields: dict[str, Any]) -> Node:
         return Result(fields["result"])
     if "constant" in fields:
         return Constant(_decode_value(fields["constant"]))
-    if fields["base"] not in ("tuple", "list", "dict", "namedtuple"):
+    if "array" in fields:
+        return FixedArray(fields["array"])
+    if fields["base"] not in ("tuple", "list", "dict", "namedtuple", "outputs"):
         raise ValueError(f"unknown container {fields['base']!r}")
     children = tuple(map(_decode, fields["children"]))
     keys, class_name = _decode_value(fields["keys"]), _decode_value(fields["class"])

@@ -209,8 +209,8 @@ class TestBadInput:
         [
             ("absent.mlir", None, "cannot read .*absent.mlir"),
             ("absent.pt2", None, "cannot read .*absent.pt2"),
-            ("model.txt", b"", "expected .pt2, .mlir or .mlirbc"),
-            ("model.onnx", b"", "does not read ONNX"),
+            ("model.txt", b"", "expected .pt2, .onnx, .onnxtxt, .mlir or .mlirbc"),
+            ("absent.onnx", None, "absent.onnx"),
             ("junk.pt2", b"junk", "holds no exported program"),
             ("junk.mlir", b"\n\n  junk \xff", "junk.mlir:3:8"),
             ("cut.mlirbc", b"ML\xefR\x0d", "cut.mlirbc"),

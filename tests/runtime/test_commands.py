@@ -65,7 +65,7 @@ def test_run_writes_and_summarises_results(run, tmp_path, arguments):
 def test_ops_lists_and_filters(run):
     everything, some = run("ops").split(), run("ops SoftMax").split()
     assert "aten.add.Tensor" in everything and "aten.softmax.int" in some
-    assert some == [name for name in everything if "softmax" in name]
+    assert some == [name for name in everything if "softmax" in name.lower()]
 
 
 @pytest.mark.parametrize(

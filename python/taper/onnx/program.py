@@ -2,60 +2,189 @@
 
 from __future__ import annotations
 
+import math
+import os
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from onnx import ModelProto
 
-from taper.module import Module
-from taper.onnx.files import read_model
-from taper.onnx.specialisation import Specialiser, ValuesNeededError
-from taper.program import Program
+from taper.errors import Error
+from taper.onnx.files import Model, read_model
+from taper.onnx.interface import Call, Interface
+from taper.onnx.sources import keep_model
+from taper.onnx.specialisation import ExamplesNeededError, Needs, Variant, make_key, specialise
+from taper.program import Program, TensorSpec, check_threads
+from taper.structure import Container, Result
+
+_MOST_VARIANTS = 64
+#: Each variant has its own copy of the weights, so a large model keeps fewer.
+_MOST_WEIGHTS = 2**29
 
 
-class SpecialisingProgram(Program):
-    """Compiles a program for each rank, shape or value that decides the model's structure."""
+class OnnxProgram(Program):
+    """An ONNX model, as the program for its examples and those that other calls need.
 
-    def __init__(self, specialiser: Specialiser, finish: Callable[[Module], Program]) -> None:
-        self._specialiser, self._finish = specialiser, finish
-        self._programs: dict[Hashable, Program] = {}
-        self._lock = threading.Lock()
+    A call needs another if it differs in what decides the model's structure, if dims of one name
+    differ, or if it replaces an initializer. `inputs` and `outputs` are the graph's own, so a
+    sequence is one of them, and a list in `call_flat` too.
+    """
+
+    def __init__(
+        self,
+        source: Path | ModelProto,
+        args: Any,
+        kwargs: Mapping[str, Any] | None,
+        dynamic_shapes: object,
+        threads: int | None,
+    ) -> None:
+        model = read_model(source)
+        self._interface = interface = Interface(model.proto.graph, dynamic_shapes)
+        self._threads, self._state = check_threads(threads), None
+        self.inputs = tuple(each.to_spec() for each in interface.inputs)
+        self.outputs = tuple(each.to_spec() for each in interface.outputs)
+
+        #: The program that `save` writes. It is never dropped.
+        self._first: Program | None = None
+        #: Why there is none yet.
+        self._waits_because = ""
+        #: The first, unless it is specialised to a shape or a value.
+        self._general: Program | None = None
+        self._variants: OrderedDict[Hashable, Program] = OrderedDict()
+        self._first_key: Hashable = None
+        #: Each `Needs` that a variant has had.
+        self._needs: tuple[Needs, ...] = ()
+        weights = sum(math.prod(each.dims) for each in model.proto.graph.initializer)
+        self._capacity = min(max(_MOST_WEIGHTS // max(weights, 1), 2), _MOST_VARIANTS)
+        # Calls whose programs exist need not wait for one that is being compiled.
+        self._lock, self._compiling = threading.Lock(), threading.Lock()
+
+        call = _read_examples(interface, args, kwargs)
+        try:
+            self._compile(model, call)
+        except ExamplesNeededError as error:
+            self._waits_because = error.reason
+        is_sure = self._general is None or bool(interface.list_unknowns())
+        may_vary = is_sure or interface.shares_sizes or interface.weights
+        self._read_again = keep_model(source, model, is_sure) if may_vary else None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        specialiser = self._specialiser
-        inputs = specialiser.structure.flatten(args, kwargs, len(specialiser.declared))
-        return self._find(inputs)(*inputs)
+        if self._general is None:
+            values = self._interface.bind(args, kwargs)
+            return self._find(self._interface.describe(values))(values)
+        # A program checks its arguments first and has no effects, so it may simply be tried.
+        try:
+            return self._general(*args, **kwargs)
+        except Error as error:
+            if self._read_again is None:
+                raise
+            refusal = error
+        values = self._interface.bind(args, kwargs)
+        program = self._find(self._interface.describe(values))
+        if program is self._general:
+            raise refusal
+        return program(values)
 
     def call_flat(self, inputs: Sequence[Any], *, tensors: bool | None = True) -> list[Any]:
-        return self._find(inputs).call_flat(inputs, tensors=tensors)
+        if len(inputs) != len(self.inputs):
+            raise Error(f"expected {len(self.inputs)} inputs, but got {len(inputs)}")
+        program, flat = self.resolve(self._interface.bind(inputs, {}))
+        outputs = program._structure.result.build(flat, program.call_flat(flat, tensors=tensors))
+        return [outputs] if len(self.outputs) == 1 else list(outputs)
 
-    def _find(self, inputs: Sequence[Any]) -> Program:
-        with self._lock:
-            program = self._programs.get(self._specialiser.key(inputs))
-            if program is None:
-                program = self._specialiser.build(inputs, self._finish)
-                self._programs[self._specialiser.key(inputs)] = program
+    def resolve(self, values: Mapping[str, Any]) -> tuple[Program, Sequence[Any]]:
+        """The plain program that serves these values, and its flat inputs."""
+        call = self._interface.describe(self._interface.bind((), values))
+        return self._find(call), call.tensors or ()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the program for the examples, or else for the first call that needed one.
+
+        It refuses the calls that need another.
+        """
+        if self._first is None:
+            raise Error(
+                f"cannot save the program without example inputs or a call: {self._waits_because}"
+            )
+        self._first.save(path)
+
+    def _find(self, call: Call) -> Program:
+        if program := self._look_up(call):
             return program
+        with self._compiling:
+            assert self._read_again is not None
+            return self._look_up(call) or self._compile(self._read_again(), call)
+
+    def _look_up(self, call: Call) -> Program | None:
+        for needs in self._needs:
+            key = call.inputs, needs, make_key(call, needs)
+            if key == self._first_key:
+                return self._first
+            with self._lock:
+                if program := self._variants.get(key):
+                    self._variants.move_to_end(key)
+                    return program
+        return None
+
+    def _compile(self, model: Model, call: Call) -> Program:
+        variant = specialise(model, self._interface, call)
+        compiled = variant.core._native.compile(self._threads)
+        program = Program(compiled, variant.core._structure, self._threads or None)
+        key = call.inputs, variant.needs, make_key(call, variant.needs)
+        with self._lock:
+            if self._first is None:
+                self._first, self._first_key = program, key
+                self._general = None if any(variant.needs) else program
+                self.outputs = self._describe_outputs(program)
+            else:
+                self._variants[key] = program
+                if len(self._variants) > self._capacity:
+                    self._variants.popitem(last=False)
+            if variant.needs not in self._needs:
+                self._needs += (variant.needs,)
+        return program
+
+    def _describe_outputs(self, program: Program) -> tuple[TensorSpec, ...]:
+        """What was computed is more often right than what is declared, if it holds for all."""
+        result = program._structure.result
+        nodes = result.children if isinstance(result, Container) else ()
+        holds = self._general is not None and not self._interface.list_unknowns()
+        specs = []
+        for spec, node in zip(
+            self.outputs, nodes if len(self.outputs) != 1 else [result], strict=True
+        ):
+            if isinstance(node, Result):
+                computed = program.outputs[node.index]
+                spec = replace(spec, dtype=computed.dtype, is_sequence=False)
+                if holds:
+                    spec = replace(spec, shape=computed.shape, is_ranked=True)
+            elif isinstance(node, Container):
+                spec = replace(spec, is_sequence=True)
+            else:
+                spec = replace(spec, is_optional=True)
+            specs.append(spec)
+        return tuple(specs)
 
 
-def compile_model(source: Path | ModelProto, finish: Callable[[Module], Program]) -> Program:
-    specialiser = Specialiser(read_model(source))
-    try:
-        return specialiser.build(None, finish)
-    except ValuesNeededError:
-        return SpecialisingProgram(specialiser, finish)
-
-
-def lower_model(
+def import_model(
     source: Path | ModelProto,
-    args: Sequence[Any],
+    args: Any,
     kwargs: Mapping[str, Any] | None,
-    finish: Callable[[Module], Module],
-) -> Module:
-    specialiser = Specialiser(read_model(source))
-    values = None
-    if args or kwargs:
-        values = specialiser.structure.flatten(args, kwargs or {}, len(specialiser.declared))
-    return specialiser.build(values, finish)
+    dynamic_shapes: object,
+    has_checks: bool,
+) -> Variant:
+    """For a module, which owns its weights."""
+    model = read_model(source)
+    interface = Interface(model.proto.graph, dynamic_shapes)
+    return specialise(model, interface, _read_examples(interface, args, kwargs), has_checks)
+
+
+def _read_examples(interface: Interface, args: Any, kwargs: Mapping[str, Any] | None) -> Call:
+    args = args if isinstance(args, tuple | list) else (args,)
+    if not args and not kwargs:
+        return interface.declare()
+    return interface.describe(interface.bind(args, kwargs or {}))

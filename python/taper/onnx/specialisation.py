@@ -1,133 +1,199 @@
 """Finds what a model must know of its inputs, and imports it for given ones.
 
-An input whose rank is not declared, or whose shape or value decides a rank or an axis, is fixed
-as far as that. All others stay as they are declared.
+The model is lowered with its inputs as they are declared. A definition that needs a constant fails,
+and marks the arguments that it would come from. Those are then fixed, first in shape and if need be
+in value, until the lowering succeeds.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+import itertools
+import json
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from onnx import ValueInfoProto
+from numpy.typing import NDArray
 
-from taper.errors import Error, UnsupportedError
+from taper import _compiler
+from taper.errors import UnsupportedError
 from taper.module import Module
+from taper.onnx.arguments import Input, list_tensors
 from taper.onnx.files import Model
-from taper.onnx.graph import Input, import_graph
-from taper.onnx.types import declared_sizes, element_type, numpy_dtype
-from taper.structure import Structure
-
-T = TypeVar("T")
+from taper.onnx.graph import import_graph
+from taper.onnx.interface import Call, Interface, substitute
+from taper.onnx.types import Size, numpy_dtype
+from taper.structure import Argument, Constant, Container, FixedArray, Node, Result, Structure
 
 #: A larger input is data, and would be compiled anew on every call.
 _MOST_ELEMENTS = 64
 
 
 class Need(enum.IntEnum):
+    """What is fixed of a tensor."""
+
     NOTHING = 0
-    RANK = 1
-    SHAPE = 2
-    VALUE = 3
+    SHAPE = 1
+    VALUE = 2
 
 
-class ValuesNeededError(UnsupportedError):
+#: One for each of a call's tensors.
+Needs = tuple[Need, ...]
+
+
+class ExamplesNeededError(UnsupportedError):
     """The model can be compiled only for given inputs."""
 
+    def __init__(self, *unknowns: str) -> None:
+        super().__init__(*unknowns)
+        self.reason = f"the model's structure depends on {', '.join(unknowns)}"
 
-class Specialiser:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        graph = model.proto.graph
-        weights = {each.name for each in graph.initializer}
-        self.declared = [each for each in graph.input if each.name not in weights]
-        self.structure = Structure.flat([x.name for x in self.declared], len(graph.output))
-        for each in self.declared:
-            if not each.type.HasField("tensor_type"):
-                raise UnsupportedError(f"unsupported input '{each.name}', which is not a tensor")
-            element_type(each.type.tensor_type.elem_type)
-        #: These only grow, as definitions ask for more.
-        self._needs = [
-            Need.RANK if declared_sizes(each.type) is None else Need.NOTHING
-            for each in self.declared
-        ]
+    def __str__(self) -> str:
+        return f"unsupported without example inputs: {self.reason}"
 
-    def key(self, values: Sequence[Any]) -> Hashable:
-        """Inputs with equal keys share a program."""
-        return tuple(
-            (index, need, *self._describe(np.asarray(values[index]), need))
-            for index, need in enumerate(self._needs)
-            if need
-        )
 
-    def build(self, values: Sequence[Any] | None, finish: Callable[[Module], T]) -> T:
-        """Runs `finish` on the model, specialised to `values` no further than it asks."""
-        while True:
-            module = self._import(values)
-            try:
-                return finish(module)
-            except UnsupportedError:
-                if not self._learn(module._native.find_deciding_arguments(), values):
-                    raise
+@dataclass(frozen=True)
+class Variant:
+    """The model for some of the calls that it takes."""
 
-    def _learn(self, asked: Sequence[str], values: Sequence[Any] | None) -> bool:
-        """False if specialising further cannot help."""
-        before = list(self._needs)
-        for index, need in enumerate(asked[: len(before)]):
-            sizes = declared_sizes(self.declared[index].type) or ()
-            if values is not None:
-                sizes = np.shape(values[index])
-            count = np.prod([size for size in sizes if isinstance(size, int)])
-            if need:
-                is_value = need == "value" and count <= _MOST_ELEMENTS
-                self._needs[index] = max(before[index], Need.VALUE if is_value else Need.SHAPE)
-        return self._needs != before
+    needs: Needs
+    inputs: tuple[Input, ...]
+    imported: Module
+    core: Module
 
-    def _import(self, values: Sequence[Any] | None) -> Module:
-        if values is None and any(self._needs):
-            needed = ", ".join(
-                f"the {need.name.lower()} of '{each.name}'"
-                for each, need in zip(self.declared, self._needs, strict=True)
-                if need
-            )
-            raise ValuesNeededError(
-                f"unsupported without example inputs: the model's structure depends on {needed}"
-            )
-        inputs = [
-            self._fix(each, need, values[index] if values else None)
-            for index, (each, need) in enumerate(zip(self.declared, self._needs, strict=True))
-        ]
-        return Module(import_graph(self._model, inputs), self.structure)
 
-    @staticmethod
-    def _describe(array: np.ndarray[Any, Any], need: Need) -> tuple[Hashable, ...]:
+def specialise(model: Model, interface: Interface, call: Call, has_checks: bool = True) -> Variant:
+    """Fixes no more of `call` than the model asks for.
+
+    For a target without run-time checks, an input with a fixed value is no argument.
+    """
+    needs = (Need.NOTHING,) * len(list(list_tensors(call.inputs)))
+    while True:
+        inputs = _fix(call, needs)
+        imported = import_graph(model, inputs)
+        if call.tensors is None and (unknowns := interface.list_unknowns()):
+            imported.refuse_missing_operators()
+            raise ExamplesNeededError(*unknowns)
+        try:
+            core = imported.lower(_compiler.Stage.core, [])
+            break
+        except UnsupportedError:
+            asked = imported.find_deciding_arguments()
+            learnt = _learn(inputs, needs, asked)
+            if learnt == needs:
+                raise
+        imported.refuse_missing_operators()
+        if call.tensors is None:
+            pairs = zip(list_tensors(inputs), asked, strict=True)
+            raise ExamplesNeededError(*(f"the {what} of '{x.name}'" for x, what in pairs if what))
+        needs = learnt
+    if not has_checks and Need.VALUE in needs:
+        inputs = _fix(call, needs, has_checks=False)
+        imported = import_graph(model, inputs)
+        core = imported.lower(_compiler.Stage.core, [])
+    structure = _make_structure(interface, inputs, core.nesting())
+    checked = [x.name for x in list_tensors(inputs) if x.value is not None and x.is_argument]
+    return Variant(
+        needs, inputs, Module(imported, structure, checked), Module(core, structure, checked)
+    )
+
+
+def make_key(call: Call, needs: Needs) -> Hashable:
+    """Among calls with equal `inputs`, those with equal keys share the variant for `needs`."""
+    tensors = zip(list_tensors(call.inputs), call.tensors or (), needs, strict=False)
+    return tuple(
+        (tuple(value.shape), _read(each, value).tobytes() if _is_fixed(need, value) else None)
+        for each, value, need in tensors
+        if need
+    )
+
+
+def _is_fixed(need: Need, value: Any) -> bool:
+    return need == Need.VALUE and math.prod(value.shape) <= _MOST_ELEMENTS
+
+
+def _read(given: Input, value: Any) -> NDArray[Any]:
+    """A copy of an array or a tensor, which is small."""
+    if isinstance(value, np.ndarray | np.generic):
+        return np.array(value)
+    return np.array(value.tolist(), numpy_dtype(given.element)).reshape(value.shape)
+
+
+def _learn(inputs: Sequence[Input], needs: Needs, asked: Sequence[str]) -> Needs:
+    """The next needs to try. They are the same if fixing more cannot help.
+
+    Shapes come first, since a size that is computed from a tensor asks for its value too.
+    """
+    tensors = list(zip(list_tensors(inputs), needs, asked, strict=True))
+    shapes = tuple(
+        Need.SHAPE if what and not all(isinstance(size, int) for size in each.sizes) else need
+        for each, need, what in tensors
+    )
+    if shapes != needs:
+        return shapes
+    return tuple(
+        Need.VALUE if what == "value" and _can_fix(each) else need for each, need, what in tensors
+    )
+
+
+def _can_fix(given: Input) -> bool:
+    dtype = numpy_dtype(given.element)
+    can_check = dtype.kind in "biu" or (dtype.kind != "c" and dtype.itemsize > 1)
+    return can_check and math.prod(int(size or 0) for size in given.sizes) <= _MOST_ELEMENTS
+
+
+def _fix(call: Call, needs: Needs, has_checks: bool = True) -> tuple[Input, ...]:
+    if call.tensors is None:
+        return call.inputs
+    tensors = list(zip(list_tensors(call.inputs), call.tensors, needs, strict=True))
+    # The dims of one name are equal in this call, so they are fixed together.
+    named: dict[str, Size] = {
+        size: number
+        for each, value, need in tensors
+        if need
+        for size, number in zip(each.sizes, value.shape, strict=True)
+        if isinstance(size, str)
+    }
+
+    def fix(each: Input, value: Any, need: Need) -> Input:
+        each = replace(each, sizes=tuple(value.shape) if need else substitute(each.sizes, named))
         if need == Need.VALUE:
-            return array.dtype, array.shape, array.tobytes()
-        return (array.shape if need == Need.SHAPE else array.ndim,)
+            return replace(each, value=_read(each, value), is_argument=has_checks)
+        return each
 
-    @staticmethod
-    def _fix(declared: ValueInfoProto, need: Need, value: Any) -> Input:
-        element, sizes = declared.type.tensor_type.elem_type, declared_sizes(declared.type)
-        given = Input(declared.name, element, sizes or ())
-        if not need:
-            return given
-        array = np.array(value)
-        fits = sizes is None or (
-            len(sizes) == array.ndim
-            and all(
-                not isinstance(size, int) or size == actual
-                for size, actual in zip(sizes, array.shape, strict=True)
-            )
-        )
-        if array.dtype != numpy_dtype(element) or not fits:
-            shape = "" if sizes is None else list(sizes)
-            raise Error(
-                f"argument '{declared.name}': expected {numpy_dtype(element)}{shape}, but got "
-                f"{array.dtype}{list(array.shape)}"
-            )
-        if need == Need.RANK:
-            return replace(given, sizes=(None,) * array.ndim)
-        return replace(given, sizes=array.shape, value=array if need == Need.VALUE else None)
+    fixed = itertools.starmap(fix, tensors)
+
+    def take(each: Input) -> Input:
+        if each.members is not None:
+            return replace(each, members=tuple(map(take, each.members)))
+        return each if each.is_absent else next(fixed)
+
+    return tuple(map(take, call.inputs))
+
+
+def _make_structure(interface: Interface, inputs: Sequence[Input], nesting: str) -> Structure:
+    positions = itertools.count()
+    parameters = tuple((each.name, _describe_input(each, positions)) for each in inputs)
+    names = tuple(each.name for each in interface.outputs)
+    outputs = tuple(map(_describe_output, json.loads(nesting) if nesting else range(len(names))))
+    result = outputs[0] if len(outputs) == 1 else Container("outputs", outputs, names)
+    return Structure(parameters, len(interface.inputs), result, is_graph=True)
+
+
+def _describe_input(given: Input, positions: Iterator[int]) -> Node:
+    if given.is_absent:
+        return Constant(None)
+    if given.members is not None:
+        return Container("list", tuple(_describe_input(x, positions) for x in given.members))
+    if given.value is not None and not given.is_argument:
+        return FixedArray.of(given.value)
+    return Argument(next(positions))
+
+
+def _describe_output(nesting: object) -> Node:
+    if isinstance(nesting, list):
+        return Container("list", tuple(map(_describe_output, nesting)))
+    return Result(nesting) if isinstance(nesting, int) else Constant(None)
