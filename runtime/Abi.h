@@ -63,6 +63,9 @@ void *taper_rt_fill(TaperCall *call, int64_t cell, const int64_t *sizes,
 /// Exchanges the contents of two cells.
 void taper_rt_swap(TaperCall *call, int64_t first, int64_t second);
 
+/// Says that `taper_prepare` will not read this weight again.
+void taper_rt_release(TaperCall *call, int64_t weight);
+
 /// Nonzero if the call has failed.
 int64_t taper_rt_failed(TaperCall *call);
 

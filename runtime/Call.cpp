@@ -185,6 +185,11 @@ void *taper_rt_fill(TaperCall *call, int64_t cell, const int64_t *sizes,
   return call->fillCell(cell, {sizes, size_t(rank)}, elementBytes);
 }
 
+void taper_rt_release(TaperCall *call, int64_t weight) {
+  if (call->release)
+    call->release(weight);
+}
+
 void taper_rt_swap(TaperCall *call, int64_t first, int64_t second) {
   call->swapCells(first, second);
 }

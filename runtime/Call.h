@@ -52,6 +52,8 @@ public:
     return std::move(results);
   }
 
+  taper::runtime::ReleaseWeight release;
+
 private:
   struct Cell {
     taper::runtime::Buffer data;

@@ -88,6 +88,7 @@ void *findImport(const std::string &name) {
       {"taper_rt_preserve", &taper_rt_preserve},
       {"taper_rt_result", &taper_rt_result},
       {"taper_rt_swap", &taper_rt_swap},
+      {"taper_rt_release", &taper_rt_release},
       {"__extendbfsf2", &widenBFloat16},
       {"__extendhfdf2", &widenFloat16<double>},
       {"__extendhfsf2", &widenFloat16<float>},

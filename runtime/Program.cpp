@@ -44,11 +44,13 @@ Program::~Program() {
   releaseIdleBuffers();
 }
 
-Status Program::prepare(std::span<const void *const> weights, int threads) {
+Status Program::prepare(std::span<const void *const> weights, int threads,
+                        ReleaseWeight release) {
   Status status;
   {
     Team team(threads);
     TaperCall call(code, team);
+    call.release = std::move(release);
     auto *entry = reinterpret_cast<TaperPrepare *>(executable.data() +
                                                    code.image.prepareOffset);
     team.borrowOpenMp([&] { entry(&call, weights.data(), constants.data()); });

@@ -5,6 +5,8 @@
 #include "runtime/Image.h"
 #include "runtime/Strided.h"
 
+#include <functional>
+
 namespace taper::runtime {
 
 /// Everything about a program but the values of its weights.
@@ -26,6 +28,9 @@ struct Result {
   bool isInPlace = false;
 };
 
+/// Takes the number of a weight that will not be read again.
+using ReleaseWeight = std::function<void(size_t)>;
+
 /// Wherever `threads` is 0, the default number is used.
 class Program {
 public:
@@ -35,7 +40,9 @@ public:
   ~Program();
 
   /// Computes the constants from the weights, which are not needed afterwards.
-  Status prepare(std::span<const void *const> weights, int threads);
+  /// `release` may learn sooner, once for each, which ones it is done with.
+  Status prepare(std::span<const void *const> weights, int threads,
+                 ReleaseWeight release = {});
 
   /// Checks the inputs, runs, and overwrites the inputs that the program
   /// updates, unless it fails. There is a result for each output; those that

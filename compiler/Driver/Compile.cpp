@@ -8,8 +8,12 @@
 #include "runtime/Encoding.h"
 
 #include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
 
 namespace taper::driver {
 
@@ -50,6 +54,34 @@ public:
 
 private:
   const DiskCache &disk;
+};
+
+/// Gives up the pages of a resource once no weight that shares it is needed.
+class WeightConsumer {
+public:
+  explicit WeightConsumer(ArrayRef<ElementsAttr> weights) {
+    for (ElementsAttr weight : weights) {
+      auto resource = dyn_cast<DenseResourceElementsAttr>(weight);
+      spans.push_back(resource ? resource.getData() : ArrayRef<char>());
+      ++readers[spans.back().data()];
+    }
+  }
+
+  void operator()(size_t weight) {
+    ArrayRef<char> data = spans[weight];
+    if (--readers[data.data()])
+      return;
+    // The pages at either end may hold something else too.
+    llvm::Align page(getpagesize());
+    uint64_t head = llvm::offsetToAlignedAddr(data.data(), page);
+    if (head < data.size())
+      madvise(const_cast<char *>(data.data()) + head,
+              llvm::alignDown(data.size() - head, page.value()), MADV_DONTNEED);
+  }
+
+private:
+  std::vector<ArrayRef<char>> spans;
+  DenseMap<const char *, int> readers;
 };
 
 } // namespace
@@ -137,8 +169,10 @@ findOrGenerateCode(ModuleOp module, runtime::Signature signature,
   return code;
 }
 
-std::shared_ptr<const runtime::Program>
-compileProgram(ModuleOp module, int threads, int vectorBytes) {
+std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
+                                                       int threads,
+                                                       int vectorBytes,
+                                                       bool consumesWeights) {
   if (failed(refuseOperatorCalls(module)))
     return nullptr;
   if (codegen::isTosaModule(module) &&
@@ -147,10 +181,11 @@ compileProgram(ModuleOp module, int threads, int vectorBytes) {
   FailureOr<runtime::Signature> signature = readSignature(module);
   if (failed(signature))
     return nullptr;
+  std::vector<ElementsAttr> attributes =
+      codegen::isLinalgModule(module) ? codegen::collectLinalgWeights(module)
+                                      : codegen::collectWeights(module);
   WeightData weights;
-  for (ElementsAttr weight : codegen::isLinalgModule(module)
-                                 ? codegen::collectLinalgWeights(module)
-                                 : codegen::collectWeights(module))
+  for (ElementsAttr weight : attributes)
     if (failed(weights.append(weight, module.getLoc())))
       return nullptr;
 
@@ -158,10 +193,14 @@ compileProgram(ModuleOp module, int threads, int vectorBytes) {
       findOrGenerateCode(module, std::move(*signature), vectorBytes);
   if (failed(code))
     return nullptr;
+  runtime::ReleaseWeight release;
+  if (consumesWeights)
+    release = WeightConsumer(attributes);
   auto program = runtime::Program::create(std::move(*code));
   runtime::Status status =
-      program.failed() ? program.error()
-                       : (*program)->prepare(weights.getPointers(), threads);
+      program.failed()
+          ? program.error()
+          : (*program)->prepare(weights.getPointers(), threads, release);
   if (status.failed()) {
     emitError(module.getLoc()) << status.error().message;
     return nullptr;

@@ -20,7 +20,11 @@ namespace taper::driver {
 /// Consumes the function's body. On failure, reports diagnostics and returns
 /// null. `threads` prepare the weights; 0 asks for the default number.
 /// `vectorBytes` is as in `codegen::CpuTarget`.
+///
+/// With `consumesWeights`, the memory of each resource goes back to the system
+/// as soon as the program has its copy, and then holds other values.
 std::shared_ptr<const runtime::Program>
-compileProgram(mlir::ModuleOp module, int threads = 0, int vectorBytes = 0);
+compileProgram(mlir::ModuleOp module, int threads = 0, int vectorBytes = 0,
+               bool consumesWeights = false);
 
 } // namespace taper::driver

@@ -206,9 +206,13 @@ std::string getNesting(const Module &module) {
 
 nb::capsule compileModule(const Module &module, int threads, int vectorBytes) {
   Module core = lowerModule(module, Stage::Core, {});
+  const nb::object &giveUp = module.workspace->giveUpWeights;
+  if (giveUp.is_valid())
+    giveUp();
   ProgramPointer program;
   module.workspace->run([&] {
-    program = driver::compileProgram(*core.op, threads, vectorBytes);
+    program = driver::compileProgram(*core.op, threads, vectorBytes,
+                                     giveUp.is_valid());
     return success(program != nullptr);
   });
   return wrapProgram(std::move(program));
@@ -291,6 +295,7 @@ NB_MODULE(_compiler, scope) {
             [] { return taper::ops::OpTable::get().getNames(); });
   scope.def("defined_onnx_operators",
             [] { return taper::ops::onnx::Table::get().getNames(); });
+  scope.attr("NEWEST_ONNX_OPSET") = taper::ops::onnx::kNewestOpset;
   bindEdits(scope);
   bindFunctionBuilder(scope);
   bindInspection(scope);

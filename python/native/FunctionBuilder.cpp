@@ -171,6 +171,10 @@ public:
     return ids;
   }
 
+  void allowConsumingWeights(nb::callable notify) {
+    workspace->giveUpWeights = std::move(notify);
+  }
+
   /// The builder is of no further use.
   Module finish() {
     func::ReturnOp::create(builder, builder.getUnknownLoc(), results);
@@ -205,11 +209,16 @@ private:
                         bytes.size());
     // A single number is no weight: code is better for knowing it.
     if (name && dataType.getNumElements() > 1) {
+      // Each call of an ONNX function brings the same weights.
+      ElementsAttr &weight =
+          weights[{data.data(), dataType, builder.getStringAttr(*name)}];
+      if (weight)
+        return weight;
       workspace->weights.push_back(array);
-      return DenseResourceElementsAttr::get(
-          dataType, *name,
-          UnmanagedAsmResourceBlob::allocateWithAlign(
-              data, data.size() / dataType.getNumElements()));
+      return weight = DenseResourceElementsAttr::get(
+                 dataType, *name,
+                 UnmanagedAsmResourceBlob::allocateWithAlign(
+                     data, data.size() / dataType.getNumElements()));
     }
     if (!tensor.getDtype().isInteger(1))
       return DenseElementsAttr::getFromRawBuffer(dataType, data);
@@ -218,7 +227,7 @@ private:
   }
 
   /// Numbers take the types of ONNX's attributes. A tuple holds the arguments
-  /// of `getElements`.
+  /// of `getElements`. Bytes are a string, and a `str` spells a type.
   Attribute toAttribute(nb::handle value) {
     if (nb::isinstance<nb::int_>(value))
       return builder.getIntegerAttr(builder.getIntegerType(64, true),
@@ -227,6 +236,8 @@ private:
       return builder.getF32FloatAttr(nb::cast<float>(value));
     if (nb::bytes text; nb::try_cast(value, text, /*convert=*/false))
       return builder.getStringAttr(StringRef(text.c_str(), text.size()));
+    if (nb::isinstance<nb::str>(value))
+      return TypeAttr::get(getType(nb::cast<std::string>(value)));
     if (nb::isinstance<nb::tuple>(value))
       return getElements(nb::cast<std::string>(value[0]),
                          nb::cast<std::optional<std::string>>(value[1]),
@@ -276,6 +287,7 @@ private:
   std::vector<Value> values, results;
   std::vector<DictionaryAttr> argumentAttrs, resultAttrs;
   llvm::StringMap<Type> types;
+  DenseMap<std::tuple<const char *, Type, StringAttr>, ElementsAttr> weights;
 };
 
 } // namespace
@@ -298,6 +310,7 @@ void bindFunctionBuilder(nb::module_ &scope) {
       .def("end_region", &FunctionBuilder::endRegion)
       .def("operation", &FunctionBuilder::addOperation, nb::arg(), nb::arg(),
            nb::arg(), nb::arg(), nb::arg("attributes") = nb::dict())
+      .def("allow_consuming_weights", &FunctionBuilder::allowConsumingWeights)
       .def("finish", &FunctionBuilder::finish);
 }
 

@@ -1,10 +1,12 @@
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Array = tuple[str, Sequence[int], bytes]
+
+NEWEST_ONNX_OPSET: int
 
 class Stage(enum.Enum):
     torch = 0
@@ -71,6 +73,7 @@ class FunctionBuilder:
         /,
         attributes: dict[str, object] = ...,
     ) -> list[int]: ...
+    def allow_consuming_weights(self, notify: Callable[[], None], /) -> None: ...
     def finish(self) -> Module: ...
 
 class Operation:

@@ -49,13 +49,14 @@ FailureOr<Generated> generate(ModuleOp module, const CpuTarget &target) {
     return failure();
   Partition parts = partition(function);
   Generated program{ModuleOp::create(UnknownLoc::get(module.getContext()))};
+  Releases releases;
   for (auto [number, segment] : llvm::enumerate(parts.segments)) {
     Schedule schedule(*segment.function, weights);
     Plan plan{module.getContext(), Machine::of(target), segment, schedule,
               program};
     for (const Step &step : schedule.steps)
       emitStep(plan, step);
-    emitHost(plan, number);
+    emitHost(plan, number, releases);
   }
   emitEntryPoints(*program.host, parts);
   return program;

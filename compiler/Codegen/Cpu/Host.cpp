@@ -22,7 +22,7 @@ namespace {
 class HostFunction : CodeBuilder {
 public:
   HostFunction(Plan &plan, int64_t number, Stage stage,
-               const Constants &constants);
+               const Constants &constants, Releases &releases);
 
 private:
   Value resolve(const Size &symbol) override;
@@ -35,6 +35,7 @@ private:
   Value allocateResult(int64_t number, const Shape &shape, Type element);
   Value addressOf(size_t buffer);
   void emitLaunch(const Launch &launch, const Pointer &arguments);
+  void releaseWeights(const Launch &launch, Releases &releases);
 
   Plan &plan;
   const Segment &segment;
@@ -258,8 +259,21 @@ void HostFunction::emitLaunch(const Launch &launch, const Pointer &arguments) {
       arith::CmpIOp::create(b, arith::CmpIPredicate::ne, status, index(0)));
 }
 
+void HostFunction::releaseWeights(const Launch &launch, Releases &releases) {
+  for (const Argument &argument : launch.arguments) {
+    const auto *place = std::get_if<Place>(&argument);
+    if (!place || schedule.buffers[place->buffer].role != Buffer::Role::Weight)
+      continue;
+    int64_t weight = schedule.buffers[place->buffer].number;
+    call("taper_rt_release", "vpi", {parameter(0), index(weight)});
+    Operation *latest = &*std::prev(b.getInsertionPoint());
+    if (Operation *earlier = std::exchange(releases[weight], latest))
+      earlier->erase();
+  }
+}
+
 HostFunction::HostFunction(Plan &plan, int64_t number, Stage stage,
-                           const Constants &constants)
+                           const Constants &constants, Releases &releases)
     : CodeBuilder(*plan.program.host, nameHostFunction(number, stage),
                   kHostSignature, /*width=*/1),
       plan(plan), segment(plan.segment), schedule(plan.schedule), stage(stage),
@@ -277,8 +291,11 @@ HostFunction::HostFunction(Plan &plan, int64_t number, Stage stage,
   }
   allocateArena(launches);
   Pointer arguments = allocate(b.getI64Type(), mostArguments);
-  for (const Launch *launch : launches)
+  for (const Launch *launch : launches) {
     emitLaunch(*launch, arguments);
+    if (stage == Stage::Prepare)
+      releaseWeights(*launch, releases);
+  }
   emitReturn();
 }
 
@@ -287,7 +304,7 @@ std::string nameHostFunction(int64_t segment, Stage stage) {
          std::to_string(segment);
 }
 
-void emitHost(Plan &plan, int64_t segment) {
+void emitHost(Plan &plan, int64_t segment, Releases &releases) {
   std::vector<int64_t> &constantBytes = plan.program.constantBytes;
   Constants constants;
   for (const Launch &launch : plan.launches)
@@ -306,7 +323,7 @@ void emitHost(Plan &plan, int64_t segment) {
       constantBytes.push_back(std::min(bytes, kTooLarge));
     }
   for (Stage stage : {Stage::Prepare, Stage::Main})
-    HostFunction function(plan, segment, stage, constants);
+    HostFunction function(plan, segment, stage, constants, releases);
 }
 
 } // namespace taper::codegen
