@@ -6,6 +6,7 @@
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Export/Tosa/Passes.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/Raise/OnnxToTorch.h"
 #include "compiler/Torch/Casts.h"
 #include "compiler/Torch/Passes.h"
 #include "compiler/Torch/Torch.h"
@@ -384,6 +385,7 @@ void registerConversions() {
 void registerContractPipelines() {
   registerPass([] { return createInlinerPass(); });
   registerPass([] { return ops::createRefineTypesPass(); });
+  registerPass(ops::createConvertOnnxToTorchPass);
   registerPass(createReplaceInfinitiesPass);
   registerPass(torch::createMatchCustomOpsPass);
   registerPass(torch::createReduceOpVariantsPass);
@@ -399,6 +401,15 @@ void registerContractPipelines() {
       "torch-function-to-torch-backend-pipeline",
       "Simplify functions, and check the torch contract", {},
       [](OpPassManager &passes, const ContractOptions &options) {
+        addSimplification(passes, options);
+        passes.addPass(torch::createVerifyContractPass());
+      });
+  registerContractPipeline(
+      "torch-onnx-to-torch-backend-pipeline",
+      "Convert ONNX operators, simplify, and check the torch contract", {},
+      [](OpPassManager &passes, const ContractOptions &options) {
+        passes.addPass(createCanonicalizerPass());
+        passes.addPass(ops::createConvertOnnxToTorchPass());
         addSimplification(passes, options);
         passes.addPass(torch::createVerifyContractPass());
       });

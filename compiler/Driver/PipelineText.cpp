@@ -42,7 +42,6 @@ constexpr Entry kRenamed[] = {
 
 constexpr StringLiteral kNoObjects =
     "Taper reads no TorchScript objects; export the model with torch.export";
-constexpr StringLiteral kNoOnnx = "Taper does not convert ONNX operators";
 constexpr StringLiteral kNoQuantization =
     "Taper does not lower quantized operators";
 constexpr StringLiteral kNotNeeded =
@@ -62,8 +61,6 @@ constexpr Entry kAbsent[] = {
     {"torch-globalize-object-graph", kNoObjects},
     {"torch-prepare-for-globalize-object-graph", kNoObjects},
     {"torch-inline-global-slots", kNoObjects},
-    {"convert-torch-onnx-to-torch", kNoOnnx},
-    {"torch-onnx-to-torch-backend-pipeline", kNoOnnx},
     {"torch-convert-custom-quant-op", kNoQuantization},
     {"torch-fuse-quantized-ops", kNoQuantization},
     {"torch-recompose-complex-ops", kNotNeeded},

@@ -4,6 +4,7 @@
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Passes.h"
+#include "compiler/Ops/Raise/OnnxToTorch.h"
 #include "compiler/Ops/Recognise.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -36,6 +37,7 @@ static void addCleanUp(OpPassManager &passes) {
 
 void addDecomposition(OpPassManager &passes, const Names &keep) {
   passes.addPass(createCanonicalizerPass());
+  passes.addPass(ops::createConvertOnnxToTorchPass());
   passes.addPass(ops::createDecomposeComplexOpsPass(keep));
   addCleanUp(passes);
 }
@@ -86,6 +88,9 @@ void addTorchToCore(OpPassManager &passes, const Names &keep,
   // An operator that nothing uses need not be supported. CSE waits, because it
   // would spoil the count of those that are missing.
   passes.addPass(createCanonicalizerPass());
+  // `keep` names ATen operators, so those must stand in the module.
+  if (!keep.empty())
+    passes.addPass(ops::createConvertOnnxToTorchPass());
   passes.addPass(ops::createConvertTorchToCorePass(keep, calls));
   addCleanUp(passes);
   passes.addPass(std::make_unique<RecogniseInOnnx>());

@@ -13,6 +13,7 @@ taper_library(TaperOps EXCEPTIONS
     Aten/Ties.cpp
     Builder.cpp
     Calls.cpp
+    CallWriter.cpp
     Control.cpp
     Deciding.cpp
     Decompose.cpp
@@ -35,6 +36,11 @@ taper_library(TaperOps EXCEPTIONS
     Pairs.cpp
     Primitives.cpp
     Recognise.cpp
+    Raise/CallMarks.cpp
+    Raise/OnnxToTorch.cpp
+    Raise/Portable.cpp
+    Raise/Raiser.cpp
+    Raise/Tensors.cpp
     Refine.cpp
     Scalar.cpp
     Seeds.cpp

@@ -1,6 +1,7 @@
 // Runs a definition into a scratch block, and replaces the operator by the ATen
 // calls that the builder recorded on the way.
 #include "compiler/Core/Core.h"
+#include "compiler/Ops/CallWriter.h"
 #include "compiler/Ops/Modifiers.h"
 #include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/Passes.h"
@@ -16,11 +17,11 @@ namespace {
 
 /// Decomposes one operator. Whatever makes that impossible is rejected as
 /// unsupported, and leaves the operator whole.
-class Decomposition {
+class Decomposition final : CallWriter {
 public:
   explicit Decomposition(torch::AtenOp op)
-      : op(op), loc(op.getLoc()), emitter(scratch, loc, {.recordsCalls = true}),
-        builder(op.getContext()) {
+      : CallWriter(op.getLoc()), op(op),
+        emitter(scratch, loc, {.recordsCalls = true}) {
     builder.setInsertionPointToEnd(&replacement);
   }
 
@@ -29,16 +30,13 @@ public:
 
 private:
   Operand read(Value value);
-  Value emit(const Operand &operand);
-  Value emitTensor(const Tensor &tensor);
-  Value emitScalar(const Scalar &scalar);
-  Value emitList(const Operands &members);
+  Value writeTensor(const Tensor &tensor) override;
+  Value writeRunTimeNumber(const Scalar &scalar) override;
+  Value writeList(const Operands &members) override;
 
   torch::AtenOp op;
-  Location loc;
   Block scratch, replacement;
   Emitter emitter;
-  OpBuilder builder;
 
   /// The torch values that stand behind arguments of the scratch block.
   DenseMap<Value, Value> sources;
@@ -74,14 +72,7 @@ Operand Decomposition::read(Value value) {
   return operand;
 }
 
-Value Decomposition::emitScalar(const Scalar &scalar) {
-  if (scalar.isConstant() && scalar.isFloat())
-    return torch::ConstantFloatOp::create(builder, loc, *scalar.constant());
-  if (scalar.isConstant() && scalar.isBool())
-    return torch::ConstantBoolOp::create(builder, loc, scalar.isTrue());
-  if (scalar.isConstant())
-    return torch::ConstantIntOp::create(builder, loc,
-                                        scalar.specialize<int64_t>());
+Value Decomposition::writeRunTimeNumber(const Scalar &scalar) {
   if (Value source = sources.lookup(emitter.getValue(scalar)))
     return source;
   auto found = scalar.getKind() == Scalar::Kind::Int ? axes.find(scalar.toInt())
@@ -90,11 +81,11 @@ Value Decomposition::emitScalar(const Scalar &scalar) {
     unsupported("arithmetic on run-time numbers");
   return torch::AtenOp::create(
              builder, loc, "aten.size.int", builder.getType<torch::IntType>(),
-             {found->second.tensor, emitScalar(found->second.axis)})
+             {found->second.tensor, write(found->second.axis)})
       ->getResult(0);
 }
 
-Value Decomposition::emitTensor(const Tensor &tensor) {
+Value Decomposition::writeTensor(const Tensor &tensor) {
   const Recipe *recipe = tensor.getNode().recipe.get();
   if (!recipe) {
     Value source = sources.lookup(emitter.getValue(tensor));
@@ -107,44 +98,20 @@ Value Decomposition::emitTensor(const Tensor &tensor) {
   const torch::Schema &schema = *torch::findSchema(recipe->name);
   if (schema.baseName == op.getSchema().baseName)
     unsupported("a primitive");
-  SmallVector<Value> operands;
-  for (auto [i, argument] : llvm::enumerate(schema.arguments))
-    operands.push_back(i < recipe->arguments.size()
-                           ? emit(recipe->arguments[i])
-                           : torch::createDefault(builder, loc, argument));
   RankedTensorType type = emitter.getType(tensor.dtype(), tensor.shape());
-  auto call = torch::AtenOp::create(
-      builder, loc, schema.name,
-      torch::ValueTensorType::get(type.getShape(), type.getElementType()),
-      operands);
+  auto call = writeRecipe(*recipe, torch::ValueTensorType::get(
+                                       type.getShape(), type.getElementType()));
   return calls[recipe] = call->getResult(0);
 }
 
-Value Decomposition::emitList(const Operands &members) {
-  SmallVector<Value> values;
-  for (const Operand &member : members)
-    values.push_back(emit(member));
-  if (llvm::all_of(ValueRange(values).getTypes(),
-                   llvm::IsaPred<torch::IntType>))
-    return torch::createIntList(builder, loc, values);
-  if (!llvm::all_of(members, [](const Operand &x) { return x.isTensor(); }))
+Value Decomposition::writeList(const Operands &members) {
+  auto isInt = [](const Operand &x) {
+    return x.isScalar() && x.getScalar().getKind() == Scalar::Kind::Int;
+  };
+  if (!llvm::all_of(members, isInt) &&
+      !llvm::all_of(members, std::mem_fn(&Operand::isTensor)))
     unsupported("a list of another type");
-  Type anyTensor =
-      torch::ValueTensorType::get(builder.getContext(), false, {}, Type());
-  return torch::ListConstructOp::create(
-      builder, loc, torch::ListType::get(anyTensor), values);
-}
-
-Value Decomposition::emit(const Operand &operand) {
-  if (operand.isTensor())
-    return emitTensor(operand.getTensor());
-  if (operand.isScalar())
-    return emitScalar(operand.getScalar());
-  if (operand.isList())
-    return emitList(operand.getList());
-  if (operand.isString())
-    return torch::ConstantStrOp::create(builder, loc, operand.getString());
-  return torch::ConstantNoneOp::create(builder, loc);
+  return CallWriter::writeList(members);
 }
 
 void Decomposition::apply(const Definition &definition,
@@ -168,7 +135,7 @@ void Decomposition::apply(const Definition &definition,
     if (!isa<torch::ValueTensorType, torch::ListType>(type))
       unsupported("results that are not tensors");
     conform(result, type);
-    Value value = emit(result);
+    Value value = write(result);
     if (isa<torch::ListType>(type) && value.getType() != type)
       unsupported("a list of another type");
     if (value.getType() != type)

@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Message.h"
+#include "compiler/Ops/Marks.h"
 #include "compiler/Ops/Narrow.h"
 #include "compiler/Ops/Primitives.h"
 
@@ -396,7 +397,7 @@ Tensor record(std::string_view name, const Operands &arguments,
               const std::function<Tensor()> &build) {
   Emitter &emitter = Emitter::get();
   if (!emitter.getOptions().recordsCalls)
-    return build();
+    return markTensor(name, arguments, build);
   ++emitter.recordingDepth;
   llvm::scope_exit leave([&] { --emitter.recordingDepth; });
   Tensor::Node node = build().getNode();

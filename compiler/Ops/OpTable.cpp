@@ -1,5 +1,6 @@
 #include "compiler/Ops/OpTable.h"
 
+#include "compiler/Ops/Marks.h"
 #include "compiler/Ops/Recipe.h"
 #include "compiler/Ops/Variants.h"
 
@@ -367,7 +368,8 @@ Operands callWith(std::string_view name, Operands arguments) {
           arguments.size());
   if (schema.returns.size() != 1 ||
       schema.returns.front().type != SchemaType{.kind = Kind::Tensor})
-    return definition->run(arguments);
+    return markCall(name, arguments,
+                    [&] { return definition->run(arguments); });
   return {record(name, arguments, [&] {
     return definition->run(arguments).front().getTensor();
   })};

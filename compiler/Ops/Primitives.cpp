@@ -4,6 +4,7 @@
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Element.h"
 #include "compiler/Ops/Emitter.h"
+#include "compiler/Ops/Marks.h"
 #include "compiler/Ops/Pairs.h"
 
 using namespace mlir;
@@ -165,9 +166,13 @@ Tensor slice(const Tensor &x, int64_t axis, const Size &start,
   shape[axis] = count;
   starts[axis] = count.equals(0) ? 0 : start;
   steps[axis] = count.isAtMost(1) ? 1 : step;
-  return emitSized<core::SliceOp>(x.dtype(), shape, valueOf(x),
-                                  dynamicPart(starts), staticPart(starts),
-                                  steps);
+  Size end = starts[axis] + count * steps[axis];
+  return markTensor(
+      "aten.slice.Tensor", {x, axis, starts[axis], end, steps[axis]}, [&] {
+        return emitSized<core::SliceOp>(x.dtype(), shape, valueOf(x),
+                                        dynamicPart(starts), staticPart(starts),
+                                        steps);
+      });
 }
 
 Tensor concat(const Tensors &parts, int64_t axis) {
@@ -225,12 +230,14 @@ Tensor pad(const Tensor &x, const Shape &low, const Shape &high, PadMode mode,
   if (x.isComplex())
     return makeComplex(pad(real(x), low, high, mode, value),
                        pad(imag(x), low, high, mode));
-  Value filler;
-  if (mode == PadMode::Constant)
-    filler = valueOf(Tensor(value).to(x.dtype()));
-  return emitSized<core::PadOp>(x.dtype(), shape,
-                                static_cast<core::PadMode>(mode), valueOf(x),
-                                filler, dynamicPart(low), staticPart(low));
+  return markPadding(x, low, high, mode, value, [&] {
+    Value filler;
+    if (mode == PadMode::Constant)
+      filler = valueOf(Tensor(value).to(x.dtype()));
+    return emitSized<core::PadOp>(x.dtype(), shape,
+                                  static_cast<core::PadMode>(mode), valueOf(x),
+                                  filler, dynamicPart(low), staticPart(low));
+  });
 }
 
 namespace {

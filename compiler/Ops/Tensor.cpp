@@ -207,9 +207,9 @@ Tensor quotient(const Tensor &lhs, const Tensor &rhs) {
 }
 
 Tensor fmod(const Tensor &lhs, const Tensor &rhs) {
-  Tensor rest =
-      apply(Elementwise::Rem, "aten.fmod.Tensor", numberType, {lhs, rhs});
-  return rest.isFloat() ? rest : withoutRecipe(rest);
+  if (isFloat(resultType({lhs, rhs})))
+    return apply(Elementwise::Rem, "aten.fmod.Tensor", numberType, {lhs, rhs});
+  return withoutRecipe(apply(Elementwise::Rem, "", numberType, {lhs, rhs}));
 }
 
 Tensor maximum(const Tensor &lhs, const Tensor &rhs) {
