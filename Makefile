@@ -7,7 +7,7 @@ CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmar
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
 .PHONY: conformance conformance-operators conformance-onnx conformance-models
-.PHONY: build demo test lint format bench bench-exports lock clean packages
+.PHONY: build demo test lint format bench bench-exports bench-onnx lock clean packages
 
 build: build/build.ninja
 	cmake --build --preset default
@@ -53,6 +53,10 @@ bench: build
 
 bench-exports: build .cache/peers/installed
 	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.exports $(ARGS)
+
+bench-onnx: build
+	$(BIN)/python -m benchmarks.onnx_speed $(ARGS)
+	$(BIN)/python -m benchmarks.onnx_memory
 
 # Brings the pins into line with pyproject.toml. ARGS=--upgrade moves them on.
 lock: | $(UV)

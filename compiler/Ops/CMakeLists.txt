@@ -28,6 +28,7 @@ taper_library(TaperOps EXCEPTIONS
     Narrow.cpp
     NarrowValues.cpp
     Onnx/Operators.cpp
+    Onnx/Rounds.cpp
     Onnx/Table.cpp
     Onnx/Types.cpp
     Operand.cpp

@@ -5,6 +5,7 @@
 #include "compiler/Ops/Narrow.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -316,6 +317,45 @@ Operands loopWhile(const Operands &carried,
   setBody(op.getBefore(), std::move(test));
   setBody(op.getAfter(), std::move(round));
   return wrapAll(slot, op.getResults());
+}
+
+//===-- Looking ahead -----------------------------------------------------===//
+
+std::optional<Rejection> attempt(const std::function<void()> &build) {
+  llvm::SaveAndRestore attempting(Emitter::get().isAttempting, true);
+  try {
+    build();
+  } catch (const Rejection &rejection) {
+    return rejection;
+  }
+  return std::nullopt;
+}
+
+void rehearse(const std::function<void()> &build) {
+  Block dropped;
+  Emitter::Scope inside(dropped);
+  build();
+}
+
+Size makeUnknownSize() {
+  Emitter &emitter = getEmitter();
+  return emitter.wrapSize(emitter.createOnHost<arith::ConstantIndexOp>(0),
+                          Size(0));
+}
+
+bool isOlder(const Size &size, const Size &mark) {
+  return llvm::all_of(size.terms(), [&](const Size::Term &term) {
+    return llvm::all_of(term.factors, [&](const Size::AtomRef &atom) {
+      return atom->id < mark.asAtom()->id;
+    });
+  });
+}
+
+bool askForConstant(const Scalar &value) {
+  Emitter &emitter = Emitter::get();
+  if (!value.isConstant())
+    emitter.deciding.add(emitter.getValue(value));
+  return value.isConstant();
 }
 
 } // namespace taper::ops

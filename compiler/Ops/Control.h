@@ -39,4 +39,23 @@ Operands loopWhile(const Operands &carried,
                    const std::function<Scalar(const Operands &)> &condition,
                    const std::function<Operands(const Operands &)> &body);
 
+//===-- Looking ahead -----------------------------------------------------===//
+
+/// Runs `build`, and gives the rejection that ends it, if any. That includes
+/// one of an operator in a subgraph, which is otherwise reported on the spot.
+std::optional<Rejection> attempt(const std::function<void()> &build);
+
+/// Runs `build` for the dtypes and shapes that it finds, and drops its ops.
+void rehearse(const std::function<void()> &build);
+
+/// A size of which nothing is known, for a rehearsal.
+Size makeUnknownSize();
+
+/// True if all symbols of `size` were made before the symbol `mark`.
+bool isOlder(const Size &size, const Size &mark);
+
+/// Whether `value` is a constant. If not, and the function fails to lower, the
+/// caller is asked for it as by `Scalar::specialize`.
+bool askForConstant(const Scalar &value);
+
 } // namespace taper::ops

@@ -102,6 +102,8 @@ public:
   int recordingDepth = 0;
   /// A run-time check was made that no recipe repeats.
   bool hasUnrecordedCheck = false;
+  /// A rejection in a region goes to the definition that runs the region.
+  bool isAttempting = false;
   /// The arguments that would have given a constant where one was needed.
   DecidingArguments deciding;
 

@@ -302,6 +302,9 @@ LogicalResult FunctionLowering::lowerBlock(Block &block) {
       if (failed(lower(&op)))
         return failure();
     } catch (const Rejection &rejection) {
+      if (emitter.isAttempting)
+        throw Rejection(getOperatorName(&op) + ": " + rejection.what(),
+                        rejection.isUnsupported);
       // After a missing operator, a stand-in may be what is at fault.
       if (rejection.isUnsupported)
         missing.add(&op, rejection.what());

@@ -204,15 +204,13 @@ std::string getNesting(const Module &module) {
   return nesting ? nesting.str() : "";
 }
 
-nb::capsule compileModule(const Module &module, int threads, int vectorBytes) {
+nb::capsule compileModule(const Module &module, int threads, int vectorBytes,
+ bool consumesWeights) {
   Module core = lowerModule(module, Stage::Core, {});
-  const nb::object &giveUp = module.workspace->giveUpWeights;
-  if (giveUp.is_valid())
-    giveUp();
   ProgramPointer program;
   module.workspace->run([&] {
     program = driver::compileProgram(*core.op, threads, vectorBytes,
-                                     giveUp.is_valid());
+                                     consumesWeights);
     return success(program != nullptr);
   });
   return wrapProgram(std::move(program));
@@ -286,7 +284,7 @@ NB_MODULE(_compiler, scope) {
            nb::arg("shape_assertions") = true,
            nb::arg("data_dependent_sizes") = false)
       .def("compile", compileModule, nb::arg("threads"),
-           nb::arg("vector_bytes") = 0)
+           nb::arg("vector_bytes") = 0, nb::arg("consumes_weights") = false)
       .def("find_deciding_arguments", findDecidingArguments)
       .def("refuse_missing_operators", refuseMissingOperators)
       .def("nesting", getNesting)

@@ -171,10 +171,6 @@ public:
     return ids;
   }
 
-  void allowConsumingWeights(nb::callable notify) {
-    workspace->giveUpWeights = std::move(notify);
-  }
-
   /// The builder is of no further use.
   Module finish() {
     func::ReturnOp::create(builder, builder.getUnknownLoc(), results);
@@ -310,7 +306,6 @@ void bindFunctionBuilder(nb::module_ &scope) {
       .def("end_region", &FunctionBuilder::endRegion)
       .def("operation", &FunctionBuilder::addOperation, nb::arg(), nb::arg(),
            nb::arg(), nb::arg(), nb::arg("attributes") = nb::dict())
-      .def("allow_consuming_weights", &FunctionBuilder::allowConsumingWeights)
       .def("finish", &FunctionBuilder::finish);
 }
 

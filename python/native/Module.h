@@ -21,8 +21,6 @@ namespace taper::python {
 struct Workspace {
   /// The arrays whose memory the session's weights point into.
   std::vector<nanobind::object> weights;
-  /// If set, compiling may destroy the weights, and calls this before it does.
-  nanobind::object giveUpWeights;
   driver::Session session;
 
   /// Runs `work` without the GIL, and raises what it reports.

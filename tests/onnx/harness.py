@@ -21,7 +21,7 @@ from onnx.reference import ReferenceEvaluator
 
 import taper
 
-PATHS = ("cpu", "linalg", "stablehlo", "tosa")
+PATHS = ("cpu", "torch", "linalg", "stablehlo", "tosa")
 #: (rtol, atol), by the bytes of a float.
 TOLERANCES = {8: (1e-7, 1e-9), 4: (1e-4, 1e-5), 2: (2e-3, 1e-3)}
 
@@ -133,8 +133,8 @@ def build(model, path, examples):
     """Makes a function from a list of arrays to the list of results."""
     if path == "cpu":
         program = taper.compile(model)
-    elif path == "linalg":
-        program = taper.compile(taper.lower(model, examples, to="linalg"))
+    elif path in ("torch", "linalg"):
+        program = taper.compile(taper.lower(model, examples, to=path))
     else:
         return _build_export(taper.lower(model, examples, to="core"), path)
     return lambda inputs: program.call_flat(inputs, tensors=False)
@@ -188,12 +188,12 @@ def run_on_cpu(case):
 
 
 def compare(cases):
-    """The test that checks every case of a table. Dynamic sizes run on the CPU alone."""
+    """The test that checks every case of a table. Dynamic sizes go through no export."""
     variants = [
         pytest.param(case, mode, path, id=f"{name}-{mode}-{path}")
         for name, case in cases.items()
         for mode in case.modes()
-        for path in (PATHS if mode == "static" else ["cpu"])
+        for path in (PATHS if mode == "static" else ["cpu", "torch"])
     ]
 
     @pytest.mark.parametrize(("case", "mode", "path"), variants)

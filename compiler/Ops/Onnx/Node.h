@@ -72,6 +72,8 @@ public:
   /// Empty unless the importer stated them, which torch-mlir's does not.
   Strings getGraphNames() const;
   size_t numGraphInputs(size_t graph) const;
+  /// Nothing if the subgraph does not declare it.
+  optional<int64_t> findGraphInputRank(size_t graph, size_t input) const;
   size_t numGraphOutputs(size_t graph) const;
   /// Builds a subgraph on these inputs, here. It may be run any number of
   /// times, also inside `branch` and `loop`.

@@ -149,6 +149,16 @@ size_t Node::numGraphInputs(size_t graph) const {
   return state.getGraph(graph).getNumArguments();
 }
 
+optional<int64_t> Node::findGraphInputRank(size_t graph, size_t input) const {
+  if (input >= numGraphInputs(graph))
+    return std::nullopt;
+  auto type = dyn_cast<torch::BaseTensorType>(
+      state.getGraph(graph).getArgument(input).getType());
+  if (!type || !type.getRanked())
+    return std::nullopt;
+  return type.getSizes().size();
+}
+
 size_t Node::numGraphOutputs(size_t graph) const {
   return state.getGraph(graph).back().getNumOperands();
 }

@@ -1,4 +1,5 @@
 // Small unsigned codes, packed into words.
+#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/OperandChecks.h"
 #include "compiler/Ops/Onnx/Quantization.h"
 
@@ -88,7 +89,7 @@ static Tensor pack(const Node &node) {
   Tensor x = node[0];
   require(x.dtype() == UInt8, "the codes must be uint8, but are {0}",
           x.dtype());
-  int64_t axis = requireAxis(x, node.get<int64_t>("axis", -1));
+  int64_t axis = toAxis(node.get<int64_t>("axis", -1), x.rank());
   DType dtype = getDType(node.get<int64_t>("output_type", 2));
   int bits = getWordBits(dtype);
   Grouping grouping = getGrouping(node);
@@ -108,7 +109,7 @@ static Tensor pack(const Node &node) {
 static Tensor unpack(const Node &node) {
   Tensor x = node[0];
   int bits = getWordBits(x.dtype());
-  int64_t axis = requireAxis(x, node.get<int64_t>("axis", -1));
+  int64_t axis = toAxis(node.get<int64_t>("axis", -1), x.rank());
   Grouping grouping = getGrouping(node);
   require(node[1].dtype() == Int64, "the count must be int64, but is {0}",
           node[1].dtype());

@@ -1,3 +1,4 @@
+#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/Quantization.h"
 
 #include "compiler/Ops/Onnx/OperandChecks.h"
@@ -23,7 +24,7 @@ static bool isLone(const Tensor &parameter) {
 Tensor perAxis(const Tensor &parameter, const Tensor &x, int64_t dim) {
   if (isLone(parameter))
     return lone(parameter);
-  int64_t axis = requireAxis(x, dim);
+  int64_t axis = toAxis(dim, x.rank());
   require(parameter.rank() == 1 &&
               (parameter.numel() == x.size(axis) || parameter.numel() == 1),
           "a scale or zero point must have one element, or be a vector with "
@@ -56,7 +57,7 @@ static auto getPlacer(const Node &node, const Tensor &x) {
   return [=](const Tensor &parameter) {
     if (block == 0 || isLone(parameter))
       return perAxis(parameter, x, dim);
-    int64_t axis = requireAxis(x, dim);
+    int64_t axis = toAxis(dim, x.rank());
     Shape shape = x.shape();
     if (parameter.rank() == x.rank())
       shape[axis] = parameter.size(axis);

@@ -1,5 +1,6 @@
 // The quantised operators of com.microsoft, which ONNX Runtime's quantiser and
 // optimiser write.
+#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/OperandChecks.h"
 #include "compiler/Ops/Onnx/Quantization.h"
 #include "compiler/Ops/Onnx/Windows.h"
@@ -116,8 +117,8 @@ static Tensor gatherBlockQuantized(const Node &node) {
           "the indices must be integers, but are {0}", node[1].dtype());
   require(!zeros || zeros->dtype() == dtype,
           "the zero points must be {0} like the data", dtype);
-  int64_t axis = requireAxis(table, node.get<int64_t>("gather_axis", 0));
-  int64_t blocked = requireAxis(table, node.get<int64_t>("quantize_axis", 1));
+  int64_t axis = toAxis(node.get<int64_t>("gather_axis", 0), table.rank());
+  int64_t blocked = toAxis(node.get<int64_t>("quantize_axis", 1), table.rank());
   node.ignore({"bits"});
   int bits = dtype == UInt8 ? getBits(node) : 8;
   int64_t last = table.rank() - 1;
@@ -270,7 +271,7 @@ static Tensor qLinearMul(const Node &node) {
 
 static Tensor qLinearSoftmax(const Node &node) {
   return applyUnary(node, [&](const Tensor &x) {
-    int64_t axis = requireAxis(x, node.get<int64_t>("axis", -1));
+    int64_t axis = toAxis(node.get<int64_t>("axis", -1), x.rank());
     Tensor rows =
         node.get<int64_t>("opset") < 13 ? flatten(x, axis, x.rank()) : x;
     return reshape(call("aten.softmax.int", rows, axis), x.shape());
@@ -282,7 +283,7 @@ static Tensor qLinearConcat(const Node &node) {
   for (size_t first = 2; first < std::max<size_t>(node.numInputs(), 3);
        first += 3)
     parts.push_back(dequantizeInput(node, first));
-  int64_t axis = requireAxis(parts.front(), node.get<int64_t>("axis"));
+  int64_t axis = toAxis(node.get<int64_t>("axis"), parts.front().rank());
   return Grid(node, 0, node[1].dtype()).quantize(call("aten.cat", parts, axis));
 }
 

@@ -36,31 +36,12 @@ class Model:
     proto: ModelProto
     #: The file, as messages name it. It is empty for a model that was given in memory.
     path: str = ""
-    #: The data of the large tensors, by the location that they state. None once it is given up.
-    arrays: dict[str, NDArray[Any]] | None = field(default_factory=dict, repr=False)
-    is_expendable: bool = False
+    #: The data of the large tensors, by the location that they state.
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
 
     def read_tensor(self, tensor: TensorProto) -> NDArray[Any]:
         """The elements, which the caller must not change."""
-        if self.arrays is None:
-            raise RuntimeError("the model has given its weights to a program")
         return get_array(tensor, self.arrays)
-
-    @contextmanager
-    def expendable(self) -> Iterator[None]:
-        """Compiling a module that is imported in here frees each weight once the program has its
-        copy, so that the two never take twice the memory. That ends the use of both the module and
-        the model, unless lowering fails."""
-        self.is_expendable = True
-        try:
-            yield
-        finally:
-            self.is_expendable = False
-
-    def give_up_weights(self) -> None:
-        if self.arrays is None:
-            raise RuntimeError("the model has given its weights to a program")
-        self.arrays = None
 
 
 def read_model(source: Path | ModelProto, data_folder: Path | None = None) -> Model:

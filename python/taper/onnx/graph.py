@@ -54,8 +54,6 @@ def import_graph(model: Model, inputs: Sequence[Input]) -> _compiler.Module:
     results = importer.run("main", add_arguments(builder, inputs))
     for output, value in zip(model.proto.graph.output, results, strict=True):
         builder.result(value, output.name, None, None)
-    if model.is_expendable:
-        builder.allow_consuming_weights(model.give_up_weights)
     return builder.finish()
 
 
@@ -81,6 +79,13 @@ def _name_operator(node: NodeProto) -> str:
 
 def _name_feature(error: UnsupportedError) -> str:
     return str(error).removeprefix("unsupported ")
+
+
+def _spell_if_known(declared: TypeProto) -> str:
+    try:
+        return spell_type(declared)
+    except UnsupportedError:
+        return UNKNOWN
 
 
 class _Importer:
@@ -244,23 +249,18 @@ class _Importer:
     def _add_region(self, graph: GraphProto, scope: _Scope) -> set[str]:
         """Gives what is unsupported about the outputs."""
         names = [each.name for each in graph.input]
-        types = {each.name: each.type for each in graph.input}
-        arguments = self.builder.begin_region([self._declare(x, types, UNKNOWN) for x in names])
+        # These types bind nothing, but a Loop follows the ranks of its counter and condition.
+        arguments = self.builder.begin_region([_spell_if_known(x.type) for x in graph.input])
         values = scope.values.new_child(dict(zip(names, arguments, strict=True)))
         results = self._add_graph(graph, replace(scope, values=values))
         self.builder.operation("torch.operator_terminator", results, [], 0)
         self.builder.end_region()
         return {self._stand_ins[each] for each in results if each in self._stand_ins}
 
-    def _declare(
-        self, name: str, types: Mapping[str, TypeProto], unnamed: str = "!torch.none"
-    ) -> str:
+    def _declare(self, name: str, types: Mapping[str, TypeProto]) -> str:
         if self._text and not name:
-            return unnamed
-        try:
-            return spell_type(types[name]) if self._text and name in types else UNKNOWN
-        except UnsupportedError:
-            return UNKNOWN
+            return "!torch.none"
+        return _spell_if_known(types[name]) if self._text and name in types else UNKNOWN
 
     def _look_up(self, name: str, scope: _Scope) -> int:
         if name:

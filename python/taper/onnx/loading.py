@@ -98,6 +98,7 @@ class _Loader:
         # Any other type is refused where it is used.
         if tensors.is_numeric(tensor):
             self._store(self._read(tensor), tensor)
+        tensor.ClearField("doc_string")
 
     def _load_sparse(self, sparse: SparseTensorProto, dense: TensorProto) -> None:
         dense.data_type = sparse.values.data_type

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from onnx import ModelProto
 from taper.errors import Error
 from taper.onnx.files import Model, read_model
 from taper.onnx.interface import Call, Interface
-from taper.onnx.sources import keep_model
+from taper.onnx.sources import is_large, remember
 from taper.onnx.specialisation import ExamplesNeededError, Needs, Variant, make_key, specialise
 from taper.program import Program, TensorSpec, check_threads
 from taper.structure import Container, Result
@@ -63,14 +63,24 @@ class OnnxProgram(Program):
         # Calls whose programs exist need not wait for one that is being compiled.
         self._lock, self._compiling = threading.Lock(), threading.Lock()
 
+        #: None if the first program serves every call.
+        self._read_again: Callable[[], Model] | None = lambda: model
+
         call = _read_examples(interface, args, kwargs)
         try:
-            self._compile(model, call)
+            variant = specialise(model, interface, call)
         except ExamplesNeededError as error:
             self._waits_because = error.reason
-        is_sure = self._general is None or bool(interface.list_unknowns())
-        may_vary = is_sure or interface.shares_sizes or interface.weights
-        self._read_again = keep_model(source, model, is_sure) if may_vary else None
+            return
+        # A model that other calls are likely to need stays in memory.
+        is_kept = any(variant.needs) or bool(interface.list_unknowns())
+        if not is_kept and not interface.shares_sizes and not interface.weights:
+            self._read_again = None
+        elif not is_kept and is_large(model):
+            self._read_again = remember(source, model)
+        else:
+            is_kept = True
+        self._compile(variant, call, consumes_weights=not is_kept)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._general is None:
@@ -117,7 +127,9 @@ class OnnxProgram(Program):
             return program
         with self._compiling:
             assert self._read_again is not None
-            return self._look_up(call) or self._compile(self._read_again(), call)
+            return self._look_up(call) or self._compile(
+                specialise(self._read_again(), self._interface, call), call
+            )
 
     def _look_up(self, call: Call) -> Program | None:
         for needs in self._needs:
@@ -130,9 +142,8 @@ class OnnxProgram(Program):
                     return program
         return None
 
-    def _compile(self, model: Model, call: Call) -> Program:
-        variant = specialise(model, self._interface, call)
-        compiled = variant.core._native.compile(self._threads)
+    def _compile(self, variant: Variant, call: Call, consumes_weights: bool = False) -> Program:
+        compiled = variant.core._native.compile(self._threads, consumes_weights=consumes_weights)
         program = Program(compiled, variant.core._structure, self._threads or None)
         key = call.inputs, variant.needs, make_key(call, variant.needs)
         with self._lock:
