@@ -190,8 +190,14 @@ Tensor encode(const Tensor &x, DType dtype, const Encoding &how) {
     return values.to(dtype);
   if (values.isComplex())
     unsupported("a cast from {0} to {1}", x.dtype(), dtype);
-  if (isNarrowInteger(dtype))
-    return fromCodes(values.to(Int32) & ((1 << getBitWidth(dtype)) - 1), dtype);
+  if (isNarrowInteger(dtype)) {
+    auto [least, most] = getIntegerLimits(dtype);
+    // Integers wrap around. For a float out of range, ONNX specifies nothing,
+    // and its tests expect the 0 of ml_dtypes.
+    if (values.isFloat())
+      values = select((values > least - 1) & (values < most + 1), values, 0);
+    return fromCodes(values.to(Int32) & (most - least), dtype);
+  }
   // Any integer that float32 rounds is beyond all formats but the powers.
   bool isLong = dtype == kFloat8E8M0 && isInteger(values.dtype()) &&
                 getBitWidth(values.dtype()) >= 32;

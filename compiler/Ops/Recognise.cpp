@@ -1,11 +1,12 @@
-// Exporters spell GELU, norms and attention as small ops. This finds them in
-// simplified core, and builds each again by its ATen definition.
+// Exporters spell GELU, norms, softmax and attention as small ops. This finds
+// them in simplified core, and builds each again by its definition.
 #include "compiler/Ops/Recognise.h"
 
 #include "compiler/Core/Core.h"
 #include "compiler/Ops/Aten/Attention.h"
 #include "compiler/Ops/Elements.h"
 #include "compiler/Ops/Emitter.h"
+#include "compiler/Ops/Onnx/Activations.h"
 #include "compiler/Ops/OpTable.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -319,6 +320,69 @@ static optional<Tensor> matchNorm(Value root) {
               orNone(norm->bias), norm->eps);
 }
 
+//===-- Softmax -----------------------------------------------------------===//
+
+/// `value` before the casts that round to half precision and back.
+static Value unround(Value value) {
+  while (auto cast = value.getDefiningOp<core::CastOp>()) {
+    Type from = getElementTypeOrSelf(cast.getInput());
+    Type to = getElementTypeOrSelf(value);
+    if (!from.isFloat() || !to.isFloat() ||
+        from.getIntOrFloatBitWidth() + to.getIntOrFloatBitWidth() != 16 + 32)
+      break;
+    value = cast.getInput();
+  }
+  return value;
+}
+
+static Source unround(Source source) {
+  while (unround(source.value) != source.value)
+    source = source.getOperand(0);
+  return source;
+}
+
+/// The reduction of one axis that `spread` is broadcast back over.
+static core::ReduceOp findReduction(const Source &spread,
+                                    core::Combiner combiner) {
+  Source total = unround(spread);
+  auto op = total.value.getDefiningOp<core::ReduceOp>();
+  if (!op || op.getCombiner() != combiner || op.getAxes().size() != 1)
+    return nullptr;
+  auto kept = llvm::to_vector(llvm::seq(getRank(op.getInput())));
+  llvm::erase(kept, op.getAxes().front());
+  return total.axes == kept ? op : nullptr;
+}
+
+/// Matches `exp(s) / sum(exp(s))` and `s - log(sum(exp(s)))`, where `s` is
+/// `x - max(x)`.
+static optional<Tensor> matchSoftmax(Operation *root) {
+  bool isLog = isa<core::SubOp>(root);
+  if (!isLog && !isa<core::DivOp>(root))
+    return std::nullopt;
+  Source total = unround(Source(root->getOperand(1)));
+  if (isLog && !total.is<core::LogOp>())
+    return std::nullopt;
+  core::ReduceOp sum =
+      findReduction(isLog ? total.getOperand(0) : total, core::Combiner::Sum);
+  auto weights =
+      sum ? unround(sum.getInput()).getDefiningOp<core::ExpOp>() : nullptr;
+  if (!weights)
+    return std::nullopt;
+  Value shifted = unround(weights->getOperand(0));
+  if (!shifted.getDefiningOp<core::SubOp>() ||
+      unround(root->getOperand(0)) != (isLog ? shifted : Value(weights)))
+    return std::nullopt;
+  Value x = shifted.getDefiningOp()->getOperand(0);
+  core::ReduceOp peak = findReduction(
+      Source(shifted.getDefiningOp()->getOperand(1)), core::Combiner::Max);
+  if (!peak || unround(peak.getInput()) != unround(x) ||
+      peak.getAxes() != sum.getAxes())
+    return std::nullopt;
+  int64_t axis = sum.getAxes().front();
+  return isLog ? onnx::logSoftmax(wrap(x), axis)
+               : call("aten.softmax.int", wrap(x), axis);
+}
+
 //===-- Attention ---------------------------------------------------------===//
 
 /// `x` as it was before `select(x != x, 0, x)`, or null.
@@ -398,7 +462,13 @@ static optional<Tensor> matchAttention(core::MatmulOp root) {
 
 //===-- The pass ----------------------------------------------------------===//
 
-static optional<Tensor> match(Operation *op) {
+using Match = optional<Tensor> (*)(Operation *);
+
+static optional<Tensor> matchLayer(Operation *op) {
+  // Half precision is rounded after every op, which a definition would not do.
+  if (!isa<core::MatmulOp, core::AddOp, core::MulOp, core::DivOp>(op) ||
+      !isa<Float32Type, Float64Type>(getElementTypeOrSelf(op->getResult(0))))
+    return std::nullopt;
   if (auto product = dyn_cast<core::MatmulOp>(op))
     return matchAttention(product);
   if (optional<Tensor> norm = matchNorm(op->getResult(0)))
@@ -406,11 +476,7 @@ static optional<Tensor> match(Operation *op) {
   return matchGelu(op->getResult(0));
 }
 
-static void replaceIfKnown(Operation *op) {
-  // Half precision is rounded after every op, which a definition would not do.
-  if (!isa<core::MatmulOp, core::AddOp, core::MulOp, core::DivOp>(op) ||
-      !isa<Float32Type, Float64Type>(getElementTypeOrSelf(op->getResult(0))))
-    return;
+static void replaceIfKnown(Operation *op, Match match) {
   Block block;
   Emitter emitter(block, op->getLoc(), {.strictShapes = true});
   try {
@@ -429,16 +495,16 @@ static void replaceIfKnown(Operation *op) {
 
 /// From the end, so that the largest pattern wins. What it leaves dead goes at
 /// once, and so counts as no reader.
-static void recognise(Block &block) {
+static void recognise(Block &block, Match match) {
   for (Operation *op :
        llvm::to_vector(llvm::make_pointer_range(llvm::reverse(block)))) {
     if (!isOpTriviallyDead(op))
-      replaceIfKnown(op);
+      replaceIfKnown(op, match);
     if (isOpTriviallyDead(op))
       op->erase();
     else if (!isa<core::CompositeOp>(op))
       for (Region &region : op->getRegions())
-        recognise(region.front());
+        recognise(region.front(), match);
   }
 }
 
@@ -451,15 +517,17 @@ struct RecognisePatterns final
   StringRef getName() const override { return "RecognisePatterns"; }
   StringRef getArgument() const override { return "core-recognise-patterns"; }
   StringRef getDescription() const override {
-    return "Make composites of GELU, norms and attention in small ops";
+    return "Make composites of GELU, norms, softmax and attention in small ops";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
     Emitter::registerDialects(registry);
   }
 
   void runOnOperation() override {
-    for (Block &block : getOperation())
-      recognise(block);
+    // Attention holds a softmax.
+    for (Match match : {matchSoftmax, matchLayer})
+      for (Block &block : getOperation())
+        recognise(block, match);
   }
 };
 

@@ -16,7 +16,7 @@ namespace taper::ops {
 inline constexpr llvm::StringLiteral kSpeltOutAttr = "taper.spelt_out";
 
 /// `core-recognise-patterns`, on a function of canonical core. It replaces
-/// GELU, layer and RMS norms and attention by their composites.
+/// GELU, layer and RMS norms, softmax and attention by their composites.
 std::unique_ptr<mlir::Pass> createRecognisePatternsPass();
 
 } // namespace taper::ops

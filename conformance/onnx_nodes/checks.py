@@ -17,10 +17,19 @@ TAPER, PEER, PEER_LOWERED = "Taper", "ONNX Runtime", "ONNX Runtime, versions low
 FAULTS = ("wrong", "error", "crash")
 #: The share of the counted tests that must pass.
 FLOOR = 0.92
+#: Tests that expect the rounding errors of NumPy's own steps. They count as failing.
+KNOWN_DIFFERENCES = {
+    "test_attention_4d_causal_fp16_expanded": "NumPy rounds each step of the softmax to float16, "
+    "and 2 of 192 results then differ by more than the tolerance",
+    **dict.fromkeys(
+        ["test_dft_inverse", "test_dft_inverse_opset19"],
+        "Where the exact result is 0, NumPy's is 1.9e-7, and the tolerance 1e-7",
+    ),
+}
 
 
 class Outcome(NamedTuple):
-    #: "pass", "unsupported" or one of `FAULTS`. ONNX Runtime may also refuse a "version".
+    #: "pass", "unsupported", "known" or one of `FAULTS`. ONNX Runtime may also refuse a "version".
     status: str
     detail: str = ""
 
@@ -43,7 +52,8 @@ def check(name, runner):
     except taper.UnsupportedError as error:
         return Outcome("unsupported", str(error))
     except WrongError as error:
-        return Outcome("wrong", str(error))
+        is_known = runner == TAPER and name in KNOWN_DIFFERENCES
+        return Outcome("known" if is_known else "wrong", str(error))
     except Exception as error:
         return Outcome("error", f"{type(error).__name__}: {error}")
     return Outcome("pass")
@@ -54,6 +64,9 @@ def find_shortfalls(outcomes, counted):
     for status in FAULTS:
         if names := [name for name, outcome in outcomes.items() if outcome.status == status]:
             yield f"{len(names)} with the status '{status}'"
+    for name in KNOWN_DIFFERENCES.keys() & outcomes.keys():
+        if outcomes[name].status != "known":
+            yield f"{name} no longer differs as KNOWN_DIFFERENCES says"
     passed = sum(outcomes[name].status == "pass" for name in counted)
     if passed < FLOOR * len(counted):
         yield f"{passed} of {len(counted)} counted tests pass, which is below {FLOOR:.0%}"

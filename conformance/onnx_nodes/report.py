@@ -25,9 +25,10 @@ How Taper and ONNX Runtime {peer} fare on the back-end tests of onnx {onnx}, on 
 `make conformance-onnx` writes this page.
 
 {totals}
-Of the counted tests, Taper refuses {refused} with an `UnsupportedError`. Wrong answers, other
-errors and crashes come to {faults} in all groups.
+Of the counted tests, Taper refuses {refused} with an `UnsupportedError`, and misses the tolerance
+of those below. Other wrong answers, errors and crashes come to {faults} in all groups.
 
+{known}
 ## Method
 
 A node test counts if its inputs and outputs are all numeric or bool tensors, and it draws no
@@ -105,6 +106,7 @@ def make_page(outcomes):
         totals=_format(["Tests", *RUNNERS], totals),
         refused=count(TAPER, groups[COUNTED], ["unsupported"]),
         faults=count(TAPER, cases, checks.FAULTS),
+        known=_format(["Test", "Why"], [[f"`{x}`", why] for x, why in checks.KNOWN_DIFFERENCES.items()]),
         narrow=sum(map(_has_narrow_type, groups[COUNTED])),
         ir_version=ir_version,
         opset=opset,
@@ -128,7 +130,8 @@ def _has_narrow_type(case):
 def _explain(outcome, operator):
     """What is missing, without the nodes and the values' names."""
     if outcome.status != "unsupported":
-        return [] if outcome.status == "pass" else [f"**{outcome.status}**"]
+        words = {"pass": [], "known": ["NumPy's rounding"]}
+        return words.get(outcome.status, [f"**{outcome.status}**"])
     reasons = re.findall(r"^  (?:onnx\.)?(.*) \(\d+ uses?\)", outcome.detail, re.MULTILINE)
     reasons = reasons or [re.sub(r"^.*?unsupported:? | of the input .*", "", outcome.detail)]
     return [

@@ -6,12 +6,13 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import taper
-from tests.onnx.harness import PATHS, Case, N, build, compare, floats, given, ints
+from tests.onnx.harness import Case, N, build, compare, floats, given, ints
 
 FLOAT8 = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"]
 FLOATS = [*FLOAT8, "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
 POWERS = "float8_e8m0fnu"
+NO_BITS = {"tosa": "cannot reach the bits of a float"}
 
 
 def code_of(name):
@@ -56,6 +57,7 @@ CASES = {
     "bits": Case(
         "a = BitCast<to = 6>(x)  b = BitCast<to = 1>(a)  c = BitCast<to = 2>(i)",
         opset=26,
+        refused=NO_BITS,
         x=floats(N),
         i=ints(dtype="int8"),
     ),
@@ -73,6 +75,7 @@ CASES = {
         s = Shape(_a)
         """,
         opset=25,
+        refused=NO_BITS,
         reference=True,
         x=floats(N, 3),
         i=ints(20, low=-20, high=20),
@@ -108,7 +111,7 @@ def round_to_odd(x):
 
 @pytest.mark.parametrize(
     ("dtype", "path"),
-    [("float16", "cpu"), ("float64", "cpu"), *(("float32", path) for path in PATHS)],
+    [("float16", "cpu"), ("float64", "cpu"), *(("float32", x) for x in ("cpu", "linalg", "stablehlo"))],
 )
 def test_floats_are_rounded_once(dtype, path):
     x = samples(dtype)
@@ -141,8 +144,9 @@ def test_powers_follow_their_rounding_mode(dtype):
         assert_bits(result, numpy_helper.to_float8e8m0(given, True, mode))
 
 
-def test_integers_wrap_around():
-    x = np.arange(-20, 20, 0.25, dtype="float32")
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_integers_out_of_range(dtype):
+    x = np.arange(-20, 20, 0.25).astype(dtype)
     body = " ".join(f"y{name} = Cast<to = {code_of(name)}>(x)" for name in INTEGERS)
     for name, result in zip(INTEGERS, run(body, x=x), strict=True):
         assert_bits(result, x.astype(name))

@@ -16,6 +16,7 @@ CASES = {
         c = NonMaxSuppression(boxes, scores, two, overlap, too_high)
         d = NonMaxSuppression(boxes, scores)
         """,
+        refused={"tosa": "controlflow", "stablehlo": "depends on data"},
         boxes=floats(B, M, 4),
         centered=positive(B, M, 4),
         scores=ints(B, 3, M, low=0, high=5, dtype="float32"),
@@ -33,6 +34,7 @@ CASES = {
         c = MaxRoiPool<pooled_shape = [2, 3], spatial_scale = 0.5>(x, regions)
         """,
         opset=10,
+        refused={"tosa": "dynamic size", "stablehlo": "depends on data"},
         x=floats(2, 2, N, M),
         corners=given(CORNERS),
         images=given([1, 0, 1]),

@@ -127,6 +127,33 @@ PATTERNS = {
         case(PRODUCT + "_p = Softmax<axis = 2>(_s) y = MatMul(_p, v)", **HEADS),
         ["softmax"],
     ),
+    "attention_with_its_softmax_spelt": (
+        case(
+            PRODUCT + "_m = ReduceMax<axes = [-1]>(_s) _d = Sub(_s, _m) _e = Exp(_d)"
+            "_t = ReduceSum(_e, last) _p = Div(_e, _t) y = MatMul(_p, v)",
+            last=[-1],
+            **HEADS,
+        ),
+        ["attention"],
+    ),
+    "log_softmax": (
+        case(
+            "_m = ReduceMax<axes = [0]>(x) _d = Sub(x, _m) _e = Exp(_d) _t = ReduceSum(_e, first)"
+            "_l = Log(_t) y = Sub(_d, _l)",
+            first=[0],
+            x=floats(N, M),
+        ),
+        ["log_softmax"],
+    ),
+    "sums_that_broadcast_along_another_axis": (
+        case(
+            "_m = ReduceMax<axes = [1]>(x) _d = Sub(x, _m) _e = Exp(_d)"
+            "_t = ReduceSum<keepdims = 0>(_e, last) y = Div(_e, _t)",
+            last=[1],
+            x=floats(N, N),
+        ),
+        [],
+    ),
     "lost_rows_stay_nan": (
         case(
             PRODUCT + "_m = Add(_s, mask) _p = Softmax(_m) y = MatMul(_p, v)",

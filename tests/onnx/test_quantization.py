@@ -125,6 +125,7 @@ CASES = {
         f = Unpack<bits = 2, axis = 0>(e, _n)
         """,
         opset=29,
+        refused={"tosa": "32-bit integers"},
         reference=True,
         x=ints(N, 100, low=0, high=3, dtype="uint8"),
         length=100,

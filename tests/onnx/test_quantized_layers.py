@@ -22,7 +22,7 @@ CASES = {
         c = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16>(x, w4, s, real)
         d = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = 8>(x, w8, s, z8)
         e = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = 2>(x, w2, s, z2)
-        f = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16>(x, w4, s, z4, groups)
+        f = com.microsoft.MatMulNBits<K = 48, N = 5, block_size = 16>(whole, w4, s, z4, groups)
         """,
         x=floats(B, N, 40),
         w2=table(5, 3, 4),
@@ -34,7 +34,9 @@ CASES = {
         real=weights(5, 3),
         s=scales(5, 3),
         bias=weights(5),
-        groups=table(40, high=3, dtype="int32"),
+        # With groups, ONNX Runtime takes only whole blocks.
+        whole=floats(N, 48),
+        groups=table(48, high=3, dtype="int32"),
     ),
     "blocked_tables": Case(
         """
@@ -44,6 +46,7 @@ CASES = {
         d = com.microsoft.GatherBlockQuantized<block_size = 16, gather_axis = 1>(signed, j, s2)
         e = com.microsoft.GatherBlockQuantized<block_size = 0>(eights, i, one)
         """,
+        refused={"tosa": "cannot reach the bits of a float"},
         i=ints(B, N, low=-8, high=8),
         j=given([3, -1, 17], "int32"),
         bytes=table(6, 24),
@@ -79,7 +82,7 @@ CASES = {
         """
         a = com.microsoft.QLinearAdd(x, s, z, y, t, u, t, z)
         b = com.microsoft.QLinearMul(x, s, z, y, t, u, t, z)
-        c = com.microsoft.QLinearSigmoid(x, s, z, fine)
+        c = com.microsoft.QLinearSigmoid(x, s, z, fine, zero)
         d = com.microsoft.QLinearLeakyRelu<alpha = 0.1>(x, s, z, t, u)
         e = com.microsoft.QLinearSoftmax<opset = 13, axis = 1>(x, s, z, fine, zero)
         f = com.microsoft.QLinearSoftmax<opset = 11, axis = 1>(x, s, z, fine, zero)

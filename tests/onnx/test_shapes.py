@@ -22,7 +22,6 @@ from tests.onnx.harness import (
 )
 
 END = 2**63 - 1
-OPEN = dict.fromkeys(["tosa", "stablehlo"], "")
 CHAIN = Case(
     """_s = Shape(x) _b = Gather(_s, zero) _n = Gather(_s, one) _w = Gather(_s, minus)
     _half = Div(_w, two) _rows = Mul(_b, _n) _r = Unsqueeze(_rows, axis) _h = Unsqueeze(_half, axis)
@@ -105,11 +104,23 @@ CASES = {
         rows=given([[3], [0]]),
         v=floats(2, 4),
     ),
+    "scatter_means": Case(
+        """a = ScatterElements<reduction = "mean">(x, i, u)
+        b = ScatterND<reduction = "mean">(n, i, m)""",
+        opset=29,
+        reference=True,
+        refused={"tosa": "f64"},
+        x=floats(3, 1),
+        i=given([[2], [0], [2]]),
+        u=floats(3, 1),
+        n=given([END, 5, -END]),
+        m=given([-END, END - 1, 3]),
+    ),
     "data_decides_sizes": Case(
         "_p = Greater(x, zero) a = NonZero(_p) b = Compress(x, _p) c, d, e, f = Unique(x)",
         x=ints(N, low=-2, high=4),
         zero=0,
-        refused=OPEN,
+        refused={"tosa": "dynamic size", "stablehlo": "depends on data"},
     ),
     "create": Case(
         """a = EyeLike<k = 1>(x) b = Trilu<upper = 0>(x, k) c = OneHot<axis = 0>(i, depth, values)

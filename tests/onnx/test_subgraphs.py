@@ -25,10 +25,10 @@ SUMS = """body = b (int64 i, bool on, float[] s) => (bool go, float[] t, float[]
     t = Add(s, x) top = ReduceMax<keepdims = 0>(t) go = Less(top, limit) row = Neg(t) }"""
 COUNTED = """body = b (int64 i, bool on, float[] s) => (bool go, float[] t, int64 j) {
     go = Identity(on) t = Add(s, x) j = Mul(i, i) }"""
-STEP = """body = b (float[] s, float[] a, float[] b) => (float[] t, float[] u, float[] v) {
-    p = Mul(a, b) t = Add(s, p) u = Identity(t) v = Neg(a) }"""
+STEP = """body = b (float[] s, float[] a, float[] b) => (float[] t, float[] g, float[] h) {
+    m = Mul(a, b) t = Add(s, m) g = Identity(t) h = Neg(a) }"""
 ONES = given(np.ones(3, "float32"))
-OPEN = dict.fromkeys(["tosa", "stablehlo"], "")
+OPEN = {"tosa": "controlflow", "stablehlo": "depends on data"}
 
 CASES = {
     "if_true": Case(EITHER, x=floats(N, 3), c=given(True)),
@@ -54,13 +54,6 @@ CASES = {
         f"y, z = Loop<{SUMS}>(n, c, x)", x=ONES, c=True, n=5, limit=70.0, refused=OPEN
     ),
     "only_the_body_stops": Case(f'y, z = Loop<{SUMS}>(n, "", x)', x=ONES, n=9, limit=4.0, refused=OPEN),
-    "growing": Case(
-        """y = Loop<body = b (int64 i, bool on, float[] s) => (bool go, float[] t) {
-            go = Identity(on) t = Concat<axis = 0>(s, x) }>(n, "", x)""",
-        x=floats(N, 2),
-        n=3,
-        refused=OPEN,
-    ),
     "rows_of_unknown_shape": Case(
         """y = Loop<body = b (int64[1] i, bool[1] on) => (bool[1] go, float[] row) {
             go = Identity(on) end = Add(i, two) row = Slice(x, i, end) }>(n, c)""",
@@ -75,6 +68,7 @@ CASES = {
             d = Identity(c) e, f = Loop<{COUNTED}>(k, "", a) }}>(n, "", x)""",
         x=floats(N),
         n=4,
+        refused={"tosa": "controlflow"},
     ),
     "unrolled_for_a_sequence": Case(
         """_s = SequenceEmpty()
@@ -150,6 +144,13 @@ def test_a_rank_that_data_decides_is_refused():
                else_branch = e () => (b) { b = Identity(x) }>(c) }""")
     with pytest.raises(taper.UnsupportedError, match=r"onnx\.If with .*rank .*only at run time"):
         taper.compile(model, (weights(100),))
+
+
+@pytest.mark.parametrize("path", ["cpu", "torch", "linalg"])
+def test_a_carried_value_may_grow(path):
+    body = """y = Loop<body = b (int64 i, bool on, float[] s) => (bool go, float[] t) {
+        go = Identity(on) t = Concat<axis = 0>(s, x) }>(n, "", x)"""
+    check(Case(body, x=floats(N, 2), n=3), "dynamic", path)
 
 
 def test_a_long_loop_stays_a_loop():

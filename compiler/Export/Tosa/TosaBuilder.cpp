@@ -128,12 +128,19 @@ Value TosaBuilder::slice(Value x, ArrayRef<int64_t> starts,
                          ArrayRef<int64_t> sizes) {
   if (getShape(x) == sizes)
     return x;
-  // MLIR 22's folder crashes on reading the one element from a resource.
+  // MLIR 22's folder crashes on reading the one element from a resource. It
+  // would look through an identity, but not through a reversal.
+  Ints from(starts);
   if (Operation *source = x.getDefiningOp();
       source && source->getAttrOfType<DenseResourceElementsAttr>("values") &&
-      llvm::all_of(sizes, [](int64_t size) { return size == 1; }))
-    x = op("identity", getShape(x), getElement(x), {x});
-  return op("slice", sizes, getElement(x), {x, shape(starts), shape(sizes)});
+      llvm::all_of(sizes, [](int64_t size) { return size == 1; })) {
+    ArrayRef<int64_t> whole = getShape(x);
+    auto axis = static_cast<int32_t>(llvm::max_element(whole) - whole.begin());
+    from[axis] = whole[axis] - 1 - from[axis];
+    x = op("reverse", whole, getElement(x), {x},
+           {{"axis", getI32IntegerAttr(axis)}});
+  }
+  return op("slice", sizes, getElement(x), {x, shape(from), shape(sizes)});
 }
 
 Value TosaBuilder::pad(Value x, ArrayRef<int64_t> low, ArrayRef<int64_t> sizes,

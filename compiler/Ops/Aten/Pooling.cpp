@@ -174,11 +174,14 @@ static Tensor maxPool(Tensor input, Ints kernel, Ints stride, Ints padding,
   return withBatchOf(input, pool.reduce(Combiner::Max, pool.x));
 }
 
+bool Pool::overhangs(size_t i) const {
+  return sliding.high[i] != high[i].constant().value_or(0);
+}
+
 Tensor Pool::countAveraged(bool countsPadding) const {
   Tensor count = 1;
   for (size_t i = 0; i < window.size(); ++i) {
-    bool overhangs = sliding.high[i] != high[i].constant().value_or(0);
-    if (!overhangs && (countsPadding || (low[i] + high[i]).equals(0))) {
+    if (!overhangs(i) && (countsPadding || (low[i] + high[i]).equals(0))) {
       count = count * window[i];
       continue;
     }

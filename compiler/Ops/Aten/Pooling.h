@@ -18,6 +18,8 @@ struct Pool {
   Tensor locate(const Tensor &maxima) const;
   /// How many elements each window averages. The overhang never counts.
   Tensor countAveraged(bool countsPadding) const;
+  /// Whether a window may reach beyond the padding of spatial axis `i`.
+  bool overhangs(size_t i) const;
 
   Tensor x;
   Ints window;

@@ -2,6 +2,7 @@
 #include "compiler/Ops/Aten/IndexChecks.h"
 #include "compiler/Ops/Aten/Indices.h"
 #include "compiler/Ops/Onnx/Axes.h"
+#include "compiler/Ops/Onnx/OperandChecks.h"
 
 namespace taper::ops::onnx {
 
@@ -100,6 +101,27 @@ static Tensor conformUpdates(const Tensor &updates, const Tensor &x,
   return refine(updates, shape);
 }
 
+/// The mean of each element and its updates. Each term is divided first, so
+/// that no sum overflows. Integers round down.
+static Tensor scatterMeans(const Tensor &x, const Tensors &indices,
+                           const Ints &axes, const Tensor &updates) {
+  requireNumbers(x);
+  DType wide = x.isFloat()             ? DType::Float64
+               : isUnsigned(x.dtype()) ? DType::UInt64
+                                       : DType::Int64;
+  auto addUp = [&](const Tensor &own, const Tensor &others) {
+    return scatter(own, indices, axes, 0, others, Combiner::Sum);
+  };
+  Tensor counts = addUp(full(x.shape(), 1, wide), full({}, 1, wide));
+  Tensor shares = gather(counts, indices, axes, 0);
+  Tensor own = x.to(wide), others = updates.to(wide);
+  if (x.isFloat())
+    return addUp(own / counts, others / shares).to(x.dtype());
+  Tensor whole = addUp(quotient(own, counts), quotient(others, shares));
+  Tensor rest = addUp(fmod(own, counts), fmod(others, shares));
+  return (whole + call("aten.floor_divide", rest, counts)).to(x.dtype());
+}
+
 /// Writes the node's updates to the first axes of its data.
 static Tensor scatterUpdates(const Node &node, const Tensors &indices) {
   Tensor x = node[0];
@@ -108,7 +130,11 @@ static Tensor scatterUpdates(const Node &node, const Tensors &indices) {
     shape = broadcastShapes(shape, index.shape());
   shape.insert(shape.end(), x.shape().begin() + std::ssize(indices),
                x.shape().end());
+  Tensor updates = conformUpdates(node[2], x, shape);
+  Ints axes = getFirstAxes(x, indices.size());
   std::string name = node.get<std::string>("reduction", "none");
+  if (name == "mean")
+    return scatterMeans(x, indices, axes, updates);
   optional<Combiner> combiner;
   if (name == "add")
     combiner = Combiner::Sum;
@@ -118,10 +144,9 @@ static Tensor scatterUpdates(const Node &node, const Tensors &indices) {
     combiner = name == "max" ? Combiner::Max : Combiner::Min;
   else
     require(name == "none",
-            "the reduction must be none, add, mul, max or min, not '{0}'",
+            "the reduction must be none, add, mul, max, min or mean, not '{0}'",
             name);
-  return scatter(x, indices, getFirstAxes(x, indices.size()), 0,
-                 conformUpdates(node[2], x, shape), combiner);
+  return scatter(x, indices, axes, 0, updates, combiner);
 }
 
 static Tensor scatterElements(const Node &node) {

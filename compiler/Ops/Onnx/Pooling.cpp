@@ -53,9 +53,13 @@ static Tensors maxPool(const Node &node) {
 
 Tensor averageAs(const Node &node, const Tensor &x) {
   Pool pool = getPool(node, x);
-  Tensor average =
-      pool.reduce(Combiner::Sum, widen(requireFloats(x))) /
-      pool.countAveraged(node.get<bool>("count_include_pad", false));
+  bool countsPadding = node.get<bool>("count_include_pad", false);
+  // ONNX's tests count a dilated window's overhang, and ONNX Runtime does not.
+  for (size_t i = 0; countsPadding && i < pool.window.size(); ++i)
+    if (pool.sliding.dilations[i] > 1 && pool.overhangs(i))
+      unsupported("dilations, ceil_mode and count_include_pad together");
+  Tensor average = pool.reduce(Combiner::Sum, widen(requireFloats(x))) /
+                   pool.countAveraged(countsPadding);
   return withSameSizes(node, pool.x, average.to(pool.x.dtype()));
 }
 

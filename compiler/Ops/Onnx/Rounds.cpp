@@ -3,6 +3,8 @@
 #include "compiler/Ops/Control.h"
 #include "compiler/Ops/Narrow.h"
 
+#include <algorithm>
+
 namespace taper::ops::onnx {
 
 /// Compile time grows with every unrolled round.
@@ -189,7 +191,7 @@ static std::optional<Operands> unroll(const Rounds &rounds) {
   }
   for (const Tensors &each : rows)
     carried.emplace_back(stackRows(each));
-  if (number == 0 && rounds.hasRows) {
+  if (number == 0 && std::ranges::count(rounds.isUsed, true) > 0) {
     // Only the body can tell the dtype and the rank of no rows.
     std::vector<Stack> stacks;
     Size mark = Size::symbol();
@@ -203,13 +205,29 @@ static std::optional<Operands> unroll(const Rounds &rounds) {
   return carried;
 }
 
-Operands run(const Rounds &rounds) {
+static Operands rollOrUnroll(const Rounds &rounds) {
   Operands results;
   if (!attempt([&] { results = roll(rounds); }))
     return results;
   std::optional<Operands> unrolled = unroll(rounds);
   // Outside an attempt, the fault is reported at its own operator.
   return unrolled ? *unrolled : roll(rounds);
+}
+
+Operands run(const Rounds &rounds) {
+  Rounds used = rounds;
+  used.body = [&](const Size &number, const Operands &carried) {
+    Round round = rounds.body(number, carried);
+    for (size_t i = round.rows.size(); i-- > 0;)
+      if (!rounds.isUsed[i])
+        round.rows.erase(round.rows.begin() + i);
+    return round;
+  };
+  Operands results = rollOrUnroll(used);
+  for (size_t i = 0; i < rounds.isUsed.size(); ++i)
+    if (!rounds.isUsed[i])
+      results.emplace(results.begin() + rounds.carried.size() + i);
+  return results;
 }
 
 } // namespace taper::ops::onnx

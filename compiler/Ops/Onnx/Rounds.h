@@ -18,12 +18,14 @@ struct Rounds {
   std::optional<Size> most;
   Scalar starts;
   Operands carried;
-  bool hasRows;
+  /// For each of a round's rows, whether anything reads its stack.
+  std::vector<bool> isUsed;
   /// Takes the round's number, and what the round before has carried on.
   std::function<Round(const Size &, const Operands &)> body;
 };
 
-/// Gives the last carried values, then the stack of each result's rows.
+/// Gives the last carried values, then the stack of each result's rows, or None
+/// for one that is not used.
 ///
 /// This is a run-time loop if it can be. It is unrolled where a round changes a
 /// sequence's length or a rank, or needs its number as a constant.

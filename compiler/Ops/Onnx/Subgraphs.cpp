@@ -21,6 +21,14 @@ static Tensors getTensors(const Operands &operands, size_t first) {
   return tensors;
 }
 
+/// `Node::isUsed` of the outputs from `begin` up to `end`.
+static std::vector<bool> listUsed(const Node &node, size_t begin, size_t end) {
+  std::vector<bool> isUsed;
+  for (size_t output = begin; output < end; ++output)
+    isUsed.push_back(node.isUsed(output));
+  return isUsed;
+}
+
 //===-- If ----------------------------------------------------------------===//
 
 static Operands choose(const Node &node) {
@@ -105,7 +113,7 @@ static Operands repeat(const Node &node) {
   return run({.most = most,
               .starts = starts ? getCondition(*starts) : true,
               .carried = carried,
-              .hasRows = node.numGraphOutputs(0) > first,
+              .isUsed = listUsed(node, first - 1, node.numGraphOutputs(0) - 1),
               .body = body});
 }
 
@@ -166,7 +174,7 @@ static Operands runScan(const Node &node, const Tensors &states,
   return run({.most = length,
               .starts = true,
               .carried = {states.begin(), states.end()},
-              .hasRows = node.numGraphOutputs(0) > states.size(),
+              .isUsed = listUsed(node, states.size(), node.numGraphOutputs(0)),
               .body = body});
 }
 
@@ -213,16 +221,20 @@ static Operands scanBatches(const Node &node, const Tensors &states,
     std::vector<Scanned> scanned;
     for (size_t i = 0; i < inputs.size(); ++i)
       scanned.push_back({getRow(inputs[i], 0, batch), 0, directions[i] == 1});
-    Tensors rows = getTensors(runScan(node, initial, scanned, length), 0);
-    for (size_t i = states.size(); lengths && i < rows.size(); ++i) {
-      Shape low(rows[i].rank(), 0), high = low, shape = rows[i].shape();
-      high[0] = max(longest - length, 0);
-      shape[0] = longest;
-      rows[i] = refine(pad(rows[i], low, high), shape);
+    Tensors rows;
+    for (const Operand &result : runScan(node, initial, scanned, length)) {
+      Tensor row = result.isNone() ? Tensor(0) : result.getTensor();
+      if (lengths && rows.size() >= states.size() && !result.isNone()) {
+        Shape low(row.rank(), 0), high = low, shape = row.shape();
+        high[0] = max(longest - length, 0);
+        shape[0] = longest;
+        row = refine(pad(row, low, high), shape);
+      }
+      rows.push_back(row);
     }
     return Round{true, {}, rows};
   };
-  return run({.most = batches, .starts = true, .hasRows = true, .body = body});
+  return run({.most = batches, .starts = true, .isUsed = listUsed(node, 0, node.numGraphOutputs(0)), .body = body});
 }
 
 static Operands scanRows(const Node &node) {
@@ -254,6 +266,8 @@ static Operands scanRows(const Node &node) {
   directions = getDirections(node, "scan_output_directions", outputs);
   for (size_t i = 0; i < outputs; ++i) {
     Operand &result = results[states.size() + i];
+    if (result.isNone())
+      continue;
     result = moveCodes(result.getTensor(), [&](const Tensor &rows) {
       return moveAxis(directions[i] == 1 ? reverse(rows, {0}) : rows, 0,
                       toAxis(axes[i], rows.rank()));
