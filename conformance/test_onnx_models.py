@@ -32,9 +32,9 @@ def measure_error(actual, expected):
 
 
 def check(source, feeds, **options):
-    """One program, which is never specialised, serves every feed."""
+    """One program serves every feed."""
     program, session = taper.compile(source), open_session(source, **options)
-    assert type(program) is taper.Program
+    assert len({id(program.resolve(feed)[0]) for feed in feeds}) == 1
     for feed in feeds:
         actual = program.call_flat([feed[each.name] for each in program.inputs], tensors=False)
         error = measure_error(actual, session.run(None, feed))

@@ -163,17 +163,19 @@ def check(path, feeds, fused):
     graph = onnx.load(path).graph
     assert set(fused.split()) <= {node.op_type for node in graph.node}
     program, session = taper.compile(path), open_session(path)
-    assert type(program) is taper.Program
     dtypes = {
         each.name: onnx.helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
         for each in graph.input
     }
+    used = set()
     for feed in feeds:
         inputs = {name: feed[name].astype(dtype) for name, dtype in dtypes.items()}
+        used.add(program.resolve(inputs)[0])
         results = program.call_flat(list(inputs.values()), tensors=False)
         for actual, expected in zip(results, session.run(None, inputs), strict=True):
             assert actual.shape == expected.shape
             assert np.abs(actual - expected).max() <= TOLERANCE * np.abs(expected).max()
+    assert len(used) == 1
 
 
 @pytest.fixture

@@ -106,7 +106,9 @@ def make_page(outcomes):
         totals=_format(["Tests", *RUNNERS], totals),
         refused=count(TAPER, groups[COUNTED], ["unsupported"]),
         faults=count(TAPER, cases, checks.FAULTS),
-        known=_format(["Test", "Why"], [[f"`{x}`", why] for x, why in checks.KNOWN_DIFFERENCES.items()]),
+        known=_format(
+            ["Test", "Why"], [[f"`{x}`", why] for x, why in checks.KNOWN_DIFFERENCES.items()]
+        ),
         narrow=sum(map(_has_narrow_type, groups[COUNTED])),
         ir_version=ir_version,
         opset=opset,

@@ -10,8 +10,8 @@
 #include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Deciding.h"
-#include "compiler/Ops/Nesting.h"
 #include "compiler/Ops/MissingOperators.h"
+#include "compiler/Ops/Nesting.h"
 #include "compiler/Ops/Onnx/Operators.h"
 
 #include "mlir/AsmParser/AsmParser.h"
@@ -205,12 +205,12 @@ std::string getNesting(const Module &module) {
 }
 
 nb::capsule compileModule(const Module &module, int threads, int vectorBytes,
- bool consumesWeights) {
+                          bool consumesWeights) {
   Module core = lowerModule(module, Stage::Core, {});
   ProgramPointer program;
   module.workspace->run([&] {
-    program = driver::compileProgram(*core.op, threads, vectorBytes,
-                                     consumesWeights);
+    program =
+        driver::compileProgram(*core.op, threads, vectorBytes, consumesWeights);
     return success(program != nullptr);
   });
   return wrapProgram(std::move(program));

@@ -50,10 +50,16 @@ def reload(program, folder):
 
 class TestCalls:
     def test_by_position_name_and_dict(self, tmp_path):
-        model = parse('(float[N,3] "in:0", float[3] self) => ("a/b", n) { "a/b" = Add("in:0", self) n = Neg(self) }')
+        model = parse(
+            '(float[N,3] "in:0", float[3] self) => ("a/b", n) { "a/b" = Add("in:0", self) n = Neg(self) }'
+        )
         program = taper.compile(model, threads=1)
         named = {"self": X[0], "in:0": X}
-        for each in (program, reload(program, tmp_path), taper.compile(taper.lower(model, to="linalg"))):
+        for each in (
+            program,
+            reload(program, tmp_path),
+            taper.compile(taper.lower(model, to="linalg")),
+        ):
             assert list(map(str, each.inputs)) == ["in:0: float32[?, 3]", "self: float32[3]"]
             assert list(map(str, each.outputs)) == ["a/b: float32[?, 3]", "n: float32[3]"]
             for results in (each(X, X[0]), each(X, self=X[0]), each(**named), each(named)):
@@ -88,8 +94,14 @@ class TestCalls:
     def test_wrong_arguments(self, model, compiled):
         other = X if model is PAIR else ints(0)
         program = taper.compile(model, (X, other))
-        for value, got in [(X.astype("f8"), r"float64\[2, 3\]"), (X.T, r"float32\[3, 2\]"), ([1.0], "a value of type list")]:
-            with pytest.raises(taper.Error, match=rf"'x': expected float32\[\?, 3\], but got {got}"):
+        for value, got in [
+            (X.astype("f8"), r"float64\[2, 3\]"),
+            (X.T, r"float32\[3, 2\]"),
+            ([1.0], "a value of type list"),
+        ]:
+            with pytest.raises(
+                taper.Error, match=rf"'x': expected float32\[\?, 3\], but got {got}"
+            ):
                 program(value, other)
             with pytest.raises(taper.Error, match="'x': expected"):
                 taper.compile(model, (value, other))
@@ -126,7 +138,10 @@ class TestCalls:
             parse("""(seq(float[N]) s, float[2,3] x, optional(float[3]) o) => (t, y, p) {
                 t = Identity(s) y = Neg(x) p = Identity(o) }""")
         )
-        assert list(map(str, program.inputs))[::2] == ["s: list of float32[?]", "o: optional float32[3]"]
+        assert list(map(str, program.inputs))[::2] == [
+            "s: list of float32[?]",
+            "o: optional float32[3]",
+        ]
         for members, optional in [([X[0], X], None), ([X[0, :1], X.T], None), ([], X[0])]:
             t, y, p = program(members, X, optional)
             assert [each.tolist() for each in t] == [each.tolist() for each in members]
@@ -227,7 +242,10 @@ class TestSpecialisation:
         program(X, ints(0))
         taper.lower(UNSQUEEZE, (X, ints(1)), to="linalg").save(tmp_path / "module.mlir")
         as_torch = taper.lower(UNSQUEEZE, (X, ints(1)), to="torch")
-        for each in (reload(program, tmp_path), *map(taper.compile, [tmp_path / "module.mlir", as_torch])):
+        for each in (
+            reload(program, tmp_path),
+            *map(taper.compile, [tmp_path / "module.mlir", as_torch]),
+        ):
             assert each(X[:1], ints(1)).shape == (1, 1, 3)
             with pytest.raises(taper.Error, match=r"'axes' must be \[1\]"):
                 each(X, ints(0))
@@ -256,7 +274,9 @@ class TestSpecialisation:
 
     @pytest.mark.parametrize("x", ["float[2]", "float[]"])
     def test_missing_operators_are_listed_at_once(self, x):
-        model = parse(f"({x} x, int64[1] a) => (y) {{ u = Unsqueeze(x, a) v = my.One(u) y = my.Two(v) }}")
+        model = parse(
+            f"({x} x, int64[1] a) => (y) {{ u = Unsqueeze(x, a) v = my.One(u) y = my.Two(v) }}"
+        )
         with pytest.raises(taper.UnsupportedError, match=r"my.One .*\n.*my.Two") as caught:
             taper.compile(model)
         assert "Unsqueeze" not in str(caught.value)

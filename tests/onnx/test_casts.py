@@ -111,7 +111,11 @@ def round_to_odd(x):
 
 @pytest.mark.parametrize(
     ("dtype", "path"),
-    [("float16", "cpu"), ("float64", "cpu"), *(("float32", x) for x in ("cpu", "linalg", "stablehlo"))],
+    [
+        ("float16", "cpu"),
+        ("float64", "cpu"),
+        *(("float32", x) for x in ("cpu", "linalg", "stablehlo")),
+    ],
 )
 def test_floats_are_rounded_once(dtype, path):
     x = samples(dtype)

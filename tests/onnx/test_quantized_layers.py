@@ -22,7 +22,7 @@ CASES = {
         c = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16>(x, w4, s, real)
         d = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = 8>(x, w8, s, z8)
         e = com.microsoft.MatMulNBits<K = 40, N = 5, block_size = 16, bits = 2>(x, w2, s, z2)
-        f = com.microsoft.MatMulNBits<K = 48, N = 5, block_size = 16>(whole, w4, s, z4, groups)
+        f = com.microsoft.MatMulNBits<K = 48, N = 5, block_size = 16>(whole, w4, s, "", groups)
         """,
         x=floats(B, N, 40),
         w2=table(5, 3, 4),
@@ -34,7 +34,7 @@ CASES = {
         real=weights(5, 3),
         s=scales(5, 3),
         bias=weights(5),
-        # With groups, ONNX Runtime takes only whole blocks.
+        # With groups, ONNX Runtime 1.32 misreads zero points.
         whole=floats(N, 48),
         groups=table(48, high=3, dtype="int32"),
     ),

@@ -53,7 +53,9 @@ CASES = {
     "while_cut_short": Case(
         f"y, z = Loop<{SUMS}>(n, c, x)", x=ONES, c=True, n=5, limit=70.0, refused=OPEN
     ),
-    "only_the_body_stops": Case(f'y, z = Loop<{SUMS}>(n, "", x)', x=ONES, n=9, limit=4.0, refused=OPEN),
+    "only_the_body_stops": Case(
+        f'y, z = Loop<{SUMS}>(n, "", x)', x=ONES, n=9, limit=4.0, refused=OPEN
+    ),
     "rows_of_unknown_shape": Case(
         """y = Loop<body = b (int64[1] i, bool[1] on) => (bool[1] go, float[] row) {
             go = Identity(on) end = Add(i, two) row = Slice(x, i, end) }>(n, c)""",

@@ -1,5 +1,5 @@
-#include "compiler/Ops/Onnx/Axes.h"
 #include "compiler/Ops/Onnx/Quantization.h"
+#include "compiler/Ops/Onnx/Axes.h"
 
 #include "compiler/Ops/Onnx/OperandChecks.h"
 #include "compiler/Ops/Onnx/Windows.h"

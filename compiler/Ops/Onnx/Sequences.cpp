@@ -128,9 +128,10 @@ static Operands mapMembers(const Node &node) {
   for (size_t input = 0; input < node.numInputs(); ++input) {
     const Operand &each = inputs.emplace_back(node.operand(input));
     if (each.isList())
-      require(each.getList().size() == length,
-              "the sequences must be equally long, but have {0} and {1} members",
-              length, each.getList().size());
+      require(
+          each.getList().size() == length,
+          "the sequences must be equally long, but have {0} and {1} members",
+          length, each.getList().size());
   }
   std::vector<Tensors> outputs(node.numGraphOutputs(0));
   for (size_t position = 0; position < length; ++position) {

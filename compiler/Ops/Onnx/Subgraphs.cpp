@@ -234,7 +234,10 @@ static Operands scanBatches(const Node &node, const Tensors &states,
     }
     return Round{true, {}, rows};
   };
-  return run({.most = batches, .starts = true, .isUsed = listUsed(node, 0, node.numGraphOutputs(0)), .body = body});
+  return run({.most = batches,
+              .starts = true,
+              .isUsed = listUsed(node, 0, node.numGraphOutputs(0)),
+              .body = body});
 }
 
 static Operands scanRows(const Node &node) {
