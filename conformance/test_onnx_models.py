@@ -38,7 +38,7 @@ def check(source, feeds, **options):
     for feed in feeds:
         actual = program.call_flat([feed[each.name] for each in program.inputs], tensors=False)
         error = measure_error(actual, session.run(None, feed))
-        print(f"{[each.shape for each in feed.values()]}: {error:.1e}")
+        print(f"{next(iter(feed.values())).shape}: {error:.1e}")
         assert error <= models.TOLERANCE
 
 
@@ -65,8 +65,33 @@ def test_minilm():
 
 
 def test_quantised_minilm():
+    """A last bit can tip a quantiser's rounding, and the layers after it magnify that.
+
+    So the graph is cut before each quantiser, and every piece gets ONNX Runtime's own values. The
+    whole model is held to how far ONNX Runtime's optimised results lie from its plain ones.
+    """
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
-    check(path, [draw_text(*each) for each in LENGTHS], optimise=False)
+    feeds = [draw_text(*each) for each in LENGTHS]
+    program, optimised = taper.compile(path), open_session(path)
+    model = onnx.load(path)
+    quantisers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+    model.graph.output.extend(onnx.ValueInfoProto(name=node.input[0]) for node in quantisers)
+    plain = open_session(model, optimise=False)
+    results = [plain.run(None, feed) for feed in feeds]
+    errors, spreads = [], []
+    for feed, (expected, *_) in zip(feeds, results, strict=True):
+        errors.append(measure_error([program(feed)], [expected]))
+        spreads.append(measure_error(optimised.run(None, feed), [expected]))
+    print(f"whole: {max(errors):.1e}, and ONNX Runtime against itself: {max(spreads):.1e}")
+    assert max(errors) <= max(spreads)
+
+    for i, node in enumerate(quantisers):
+        node.input[0] = f"cut{i}"
+        sizes = ["batch_size", "sequence_length", results[0][i + 1].shape[-1]]
+        model.graph.input.append(onnx.helper.make_tensor_value_info(f"cut{i}", 1, sizes))
+    for feed, (_, *values) in zip(feeds, results, strict=True):
+        feed.update({f"cut{i}": value for i, value in enumerate(values)})
+    check(model, feeds, optimise=False)
 
 
 def test_piper():

@@ -58,6 +58,7 @@ private:
   std::optional<Place> findGathered(core::GatherOp op, const Indices &index);
   std::optional<Scalar> compute(Place place);
   std::optional<Scalar> reduce(core::ReduceOp op, Place place);
+  std::optional<Scalar> pass(core::GuardOp op, Place place);
 
   Emitter &emitter = Emitter::get();
   int64_t depth = 0;
@@ -113,7 +114,7 @@ static std::optional<Scalar> computeOnSizes(Elementwise kind, const Size &lhs,
     return lhs * rhs;
   case Elementwise::Div:
   case Elementwise::Rem: {
-    if (!Size(0).isBelow(rhs))
+    if (!(rhs > 0).isTrue())
       return std::nullopt;
     Size whole = isNonNegative(lhs)
                      ? floorDiv(lhs, rhs)
@@ -127,7 +128,8 @@ static std::optional<Scalar> computeOnSizes(Elementwise kind, const Size &lhs,
   case Elementwise::Eq:
     return areEqual(lhs, rhs);
   case Elementwise::Ne:
-    return !areEqual(lhs, rhs);
+    // In this form, the check of a divisor tells that it is positive.
+    return rhs.equals(0) && isNonNegative(lhs) ? lhs > 0 : !areEqual(lhs, rhs);
   case Elementwise::Lt:
     return rhs.isAtMost(0) && isNonNegative(lhs) ? false : lhs < rhs;
   case Elementwise::Le:
@@ -315,6 +317,16 @@ std::optional<Scalar> Tracer::reduce(core::ReduceOp op, Place place) {
   return total;
 }
 
+/// Checks a guarded size on the spot, so that a quotient of sizes is one too.
+std::optional<Scalar> Tracer::pass(core::GuardOp op, Place place) {
+  std::optional<Scalar> element = find({op->getOperand(0), place.offset});
+  std::optional<Scalar> holds = find({op->getOperand(1), place.offset});
+  if (!element || !holds || holds->isConstant() || op->getNumOperands() > 2)
+    return std::nullopt;
+  require(*holds, op.getMessage(), *element);
+  return element;
+}
+
 std::optional<Scalar> Tracer::compute(Place place) {
   if (std::optional<Place> source = findSource(place))
     return find(*source);
@@ -327,6 +339,8 @@ std::optional<Scalar> Tracer::compute(Place place) {
     return place.offset;
   if (auto wrap = dyn_cast<core::FromScalarOp>(op))
     return emitter.findScalar(wrap.getInput());
+  if (auto guard = dyn_cast<core::GuardOp>(op))
+    return pass(guard, place);
   if (auto reduction = dyn_cast<core::ReduceOp>(op))
     return reduce(reduction, place);
   std::optional<Elementwise> kind = core::getElementwiseKind(op);

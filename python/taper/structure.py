@@ -241,7 +241,7 @@ class Structure:
     def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: int) -> list[Any]:
         """Returns the function's `inputs` arguments. A fixed argument may be left out."""
         if self.is_graph and len(args) == 1 and not kwargs and isinstance(args[0], Mapping):
-            args, kwargs = (), args[0]
+            kwargs, args = args[0], ()
         if len(args) > self.positional:
             raise self._refuse(f"got {len(args)} positional arguments")
         flat: list[Any] = [None] * inputs

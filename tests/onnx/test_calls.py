@@ -51,7 +51,8 @@ def reload(program, folder):
 class TestCalls:
     def test_by_position_name_and_dict(self, tmp_path):
         model = parse(
-            '(float[N,3] "in:0", float[3] self) => ("a/b", n) { "a/b" = Add("in:0", self) n = Neg(self) }'
+            '(float[N,3] "in:0", float[3] self) => ("a/b", n) '
+            '{ "a/b" = Add("in:0", self) n = Neg(self) }'
         )
         program = taper.compile(model, threads=1)
         named = {"self": X[0], "in:0": X}
@@ -234,9 +235,9 @@ class TestSpecialisation:
         assert len(compiled) == 2
 
     def test_what_is_kept_checks_its_value(self, tmp_path):
-        with pytest.raises(taper.Error, match="without example inputs or a call.*value of 'axes'"):
+        with pytest.raises(taper.Error, match=r"without example inputs or a call.*value of 'axes'"):
             taper.compile(UNSQUEEZE).save(tmp_path / "early.taper")
-        with pytest.raises(taper.UnsupportedError, match="example inputs.*value of 'axes'"):
+        with pytest.raises(taper.UnsupportedError, match=r"example inputs.*value of 'axes'"):
             taper.lower(UNSQUEEZE, to="core")
         program = taper.compile(UNSQUEEZE, (X, ints(1)))
         program(X, ints(0))

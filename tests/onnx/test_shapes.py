@@ -52,7 +52,8 @@ CASES = {
     ),
     "axes_as_attributes": Case(
         """a = Unsqueeze<axes = [1]>(x) b = Squeeze<axes = [1]>(a)
-        c = Slice<starts = [1], ends = [-1], axes = [0]>(x) d, e = Split<axis = 1, split = [1, 2]>(x)
+        c = Slice<starts = [1], ends = [-1], axes = [0]>(x)
+        d, e = Split<axis = 1, split = [1, 2]>(x)
         f = Pad<pads = [1, 0, 0, 2], value = 1.5>(x)""",
         opset=9,
         x=floats(N, 3),
@@ -142,6 +143,16 @@ test_values = compare(CASES)
 def test_a_chain_reads_no_tensor():
     text = str(taper.lower(CHAIN.make_model("dynamic"), to="core"))
     assert "core.to_scalar" not in text and "tensor<?x2x3xf32>" in text
+
+
+def test_a_quotient_of_sizes_is_a_size():
+    body = """_b = Shape<end = 1>(x) _all = Size(x) _n = Div(_all, _b)
+        _to = Concat<axis = 0>(_n, _b) y = Reshape(x, _to)"""
+    case = Case(body, x=floats(B, N))
+    check(case, "dynamic")
+    assert "core.to_scalar" not in str(taper.lower(case.make_model("dynamic"), to="core"))
+    with pytest.raises(taper.Error, match="division by zero"):
+        taper.compile(case.make_model("dynamic"))(weights(0, 3))
 
 
 def test_bounds_at_run_time():

@@ -114,7 +114,8 @@ def parse(graph):
 
 def test_a_constant_condition_builds_one_branch():
     model = parse("""(float[2,3] x) => (y) <bool c = {0}> {
-        y = If<then_branch = t () => (a) { a = Det(x) }, else_branch = e () => (b) { b = Neg(x) }>(c)
+        y = If<then_branch = t () => (a) { a = Det(x) },
+               else_branch = e () => (b) { b = Neg(x) }>(c)
     }""")
     assert "scf.if" not in str(taper.lower(model, to="core"))
 
@@ -141,7 +142,8 @@ def test_branches_of_two_ranks_are_specialised():
 
 
 def test_a_rank_that_data_decides_is_refused():
-    model = parse("""(float[100] x) => (y) { top = ReduceMax(x) low = ReduceMin(x) c = Less(low, top)
+    model = parse("""(float[100] x) => (y) {
+        top = ReduceMax(x) low = ReduceMin(x) c = Less(low, top)
         y = If<then_branch = t () => (a) { a = ReduceSum<keepdims = 0>(x) },
                else_branch = e () => (b) { b = Identity(x) }>(c) }""")
     with pytest.raises(taper.UnsupportedError, match=r"onnx\.If with .*rank .*only at run time"):
@@ -171,7 +173,8 @@ def test_rows_must_keep_their_shape():
 
 def test_an_error_in_a_body_names_its_node():
     model = parse("""(float[2,3] x, int64 n) => (y) {
-        y = Loop<body = b (i, on, s) => (go, t) { go = Identity(on) t = MatMul(s, x) }>(n, "", x) }""")
+        y = Loop<body = b (i, on, s) => (go, t) {
+            go = Identity(on) t = MatMul(s, x) }>(n, "", x) }""")
     with pytest.raises(taper.Error, match=r"node 1 in the body of node 0.*onnx\.MatMul"):
         taper.compile(model)
 

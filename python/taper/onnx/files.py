@@ -26,7 +26,7 @@ from taper.onnx.external import read_external
 from taper.onnx.functions import check_functions
 from taper.onnx.loading import get_array, load_tensors
 from taper.onnx.messages import naming
-from taper.onnx.order import arrange
+from taper.onnx.order import arrange, list_bodies
 from taper.onnx.spelling import as_text, normalise
 
 
@@ -68,7 +68,7 @@ def read_model(source: Path | ModelProto, data_folder: Path | None = None) -> Mo
 def _finish(proto: ModelProto, path: str, read: Callable[[TensorProto], NDArray[Any]]) -> Model:
     normalise(proto)
     arrays = load_tensors(proto, read)
-    for body in (proto.graph, *proto.functions):
+    for body in list_bodies(proto):
         arrange(body)
     check_functions(proto)
     # Protobuf frees what was cleared only with the whole message.

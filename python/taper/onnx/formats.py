@@ -10,10 +10,10 @@ HEAD_BYTES = 256
 LFS_POINTER = "a Git LFS pointer; fetch the file itself with `git lfs pull`"
 ONNX_TEXT = "ONNX's text syntax; name it .onnxtxt"
 _TEXT = rb"(?:\xef\xbb\xbf)?\s*"
+_HEADER_KEY = rb"(?:ir_version|opset_import|producer_\w+|domain|model_version|doc_string)"
 _FORMATS = {
     rb"version https://(?:git-lfs|hawser)\.github\.com/": LFS_POINTER,
-    _TEXT
-    + rb"<\s*(?:ir_version|opset_import|producer_\w+|domain|model_version|doc_string)\s*:": ONNX_TEXT,
+    _TEXT + rb"<\s*" + _HEADER_KEY + rb"\s*:": ONNX_TEXT,
     _TEXT + rb"ir_version\s*:": "protobuf's text format; convert it with onnx.load and onnx.save",
     _TEXT + rb"<[!?a-zA-Z]": "HTML or XML, as a failed download leaves",
     rb"PK\x03\x04": "a zip archive, as torch.save and torch.export.save write",

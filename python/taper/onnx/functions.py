@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import onnx
 from onnx import (
@@ -195,7 +195,8 @@ def expand_standard(
 def _fits(node: NodeProto, schema: OpSchema) -> bool:
     """A body would pass over what the schema does not have."""
     given = {each.name: each.type for each in node.attribute}
-    known = {name: int(each.type) for name, each in schema.attributes.items()}
+    # The stubs do not know that a kind is a number.
+    known = {name: int(cast(int, each.type)) for name, each in schema.attributes.items()}
     required = {name for name, each in schema.attributes.items() if each.required}
     subject = f"{node.name} ({node.op_type})"
     if missing := sorted(required - given.keys()):
@@ -223,13 +224,15 @@ def _close(node: NodeProto, opsets: Opsets) -> tuple[NodeProto, dict[str, str]]:
     """
     call = NodeProto()
     call.CopyFrom(node)
-    captured = {}
+    captured: dict[str, str] = {}
     prefix = f"{node.name}/"
     for graph in get_graphs(call.attribute):
         captured |= {prefix + name: name for name in sorted(_find_captured(graph))}
         for inner in walk_graphs(graph):
-            for value in (*inner.input, *inner.output, *inner.value_info, *inner.initializer):
+            for value in (*inner.input, *inner.output, *inner.value_info):
                 value.name = prefix + value.name
+            for tensor in inner.initializer:
+                tensor.name = prefix + tensor.name
         for each in walk_nodes(graph):
             for names in (each.input, each.output):
                 names[:] = [name and prefix + name for name in names]

@@ -22,10 +22,8 @@ from taper.onnx.constants import Encoded, add_constant, encode_array
 from taper.onnx.files import Model
 from taper.onnx.inference import infer_types, list_types, spell_type
 from taper.onnx.messages import naming, refuse
-from taper.onnx.order import find_sources, list_read_names, walk_nodes
+from taper.onnx.order import find_sources, list_bodies, list_read_names, walk_nodes
 from taper.onnx.types import UNKNOWN, element_type
-
-__all__ = ["Input", "TextOptions", "check_inputs", "import_graph", "import_typed"]
 
 #: Up to this many integers are sizes or axes, which belong in the text.
 _MOST_INLINE = 64
@@ -65,14 +63,6 @@ def import_typed(model: Model, options: TextOptions) -> _compiler.Module:
     return importer.builder.finish()
 
 
-def check_inputs(model: Model) -> None:
-    """If the type of an input is unsupported, refuses it along with all else that is."""
-    importer = _Importer(model)
-    arguments = importer.declare_inputs()
-    if importer.unsupported:
-        importer.run("main", arguments)
-
-
 def _name_operator(node: NodeProto) -> str:
     return f"{node.domain or 'onnx'}.{node.op_type}"
 
@@ -104,7 +94,7 @@ class _Importer:
         self._stand_ins: dict[int, str] = {}
         self._needs_types = text is not None or any(
             not functions.is_defined(node) and onnx.defs.has(node.op_type, node.domain)
-            for body in (model.proto.graph, *model.proto.functions)
+            for body in list_bodies(model.proto)
             for node in walk_nodes(body)
         )
 

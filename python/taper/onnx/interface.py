@@ -125,7 +125,7 @@ class Interface:
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The values by name. An optional that is left out is None."""
         if len(args) == 1 and not kwargs and isinstance(args[0], Mapping):
-            args, kwargs = (), args[0]
+            kwargs, args = args[0], ()
         named = {each.name: None for each in self.inputs[len(args) :] if each.is_optional}
         named.update(kwargs)
         weights = {name: named.pop(name) for name in self.weights if name in named}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Iterable, Iterator
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from taper.errors import Error
 
@@ -13,6 +13,10 @@ Body = GraphProto | FunctionProto
 
 #: A message names no more nodes of a cycle.
 _MOST_NAMED = 12
+
+
+def list_bodies(model: ModelProto) -> list[Body]:
+    return [model.graph, *model.functions]
 
 
 def get_graphs(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:

@@ -56,8 +56,9 @@ def normalise(model: ModelProto) -> None:
     _normalise_body(model.graph, "", model.ir_version)
     for function in model.functions:
         _mend(function, "name", "overload")
-        for each in (function, *function.opset_import):
-            _mend_domain(each)
+        _mend_domain(function)
+        for opset in function.opset_import:
+            _mend_domain(opset)
         for names in (function.input, function.output, function.attribute):
             _mend_all(names)
         label = f"the function '{function.name}'"

@@ -10,9 +10,8 @@ import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, ModelProto, TensorProto
 
@@ -88,7 +87,8 @@ class _Scanner:
         self.size = file.seek(0, os.SEEK_END)
         self.left_out: dict[str, Field] = {}
 
-    def strip(self, message: Descriptor, start: int, end: int, depth: int) -> bytes:
+    def strip(self, message: Any, start: int, end: int, depth: int) -> bytes:
+        """`message` is a descriptor, whose class depends on protobuf's implementation."""
         if depth > _MOST_DEPTH:
             raise DecodeError("its messages are nested too deeply")
         fields = []
