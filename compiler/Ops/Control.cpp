@@ -331,6 +331,11 @@ std::optional<Rejection> attempt(const std::function<void()> &build) {
   return std::nullopt;
 }
 
+void endAttempt(const Rejection &rejection) {
+  if (Emitter::get().isAttempting)
+    throw rejection;
+}
+
 void rehearse(const std::function<void()> &build) {
   Block dropped;
   Emitter::Scope inside(dropped);

@@ -45,6 +45,10 @@ Operands loopWhile(const Operands &carried,
 /// one of an operator in a subgraph, which is otherwise reported on the spot.
 std::optional<Rejection> attempt(const std::function<void()> &build);
 
+/// Ends the attempt that this definition runs in, if any. Building again for a
+/// better message would take twice as long at each level of nesting.
+void endAttempt(const Rejection &rejection);
+
 /// Runs `build` for the dtypes and shapes that it finds, and drops its ops.
 void rehearse(const std::function<void()> &build);
 

@@ -62,6 +62,8 @@ private:
 
   Emitter &emitter = Emitter::get();
   int64_t depth = 0;
+  /// What could not be found. Many paths may lead to one element.
+  DenseSet<std::pair<Value, int64_t>> missed;
 };
 
 } // namespace
@@ -84,13 +86,34 @@ static Element toElement(const Scalar &constant, Type type) {
              : Element::ofInteger(constant.specialize<int64_t>(), type);
 }
 
-/// Whether arithmetic on sizes may be taken not to wrap around in `type`.
+/// Whether exporters compute sizes in `type`.
 static bool holdsSizes(Type type) {
   return type.isSignedInteger(64) || type.isSignedInteger(32);
 }
 
 /// This also knows the sizes that have been required not to be negative.
 static bool isNonNegative(const Size &size) { return (size >= 0).isTrue(); }
+
+/// A `Size` never wraps around, and a tensor's integers do. So only what looks
+/// like arithmetic on sizes is traced, and never a hash or a number from data.
+static std::optional<Scalar> keepIfSmall(const Size &result, Type type) {
+  bool isLong = type.isInteger(64);
+  int64_t most = int64_t{1} << (isLong ? 24 : 12);
+  auto isSmall = [&](const Size::Term &term) {
+    return term.coefficient >= -most && term.coefficient <= most &&
+           llvm::all_of(term.factors, [&](const Size::AtomRef &atom) {
+             return isNonNegative(Size::of(atom)) &&
+                    llvm::count(term.factors, atom) <= (isLong ? 2 : 1);
+           });
+  };
+  if (!llvm::all_of(result.terms(), isSmall) ||
+      !llvm::isIntN(isLong ? 48 : 24, result.constantTerm()))
+    return std::nullopt;
+  if (!isLong)
+    require(result >= INT32_MIN && result <= INT32_MAX,
+            "the size {0} does not fit in int32", result);
+  return result;
+}
 
 static Scalar areEqual(const Size &lhs, const Size &rhs) {
   if ((rhs.isBelow(0) && isNonNegative(lhs)) ||
@@ -99,22 +122,22 @@ static Scalar areEqual(const Size &lhs, const Size &rhs) {
   return lhs == rhs;
 }
 
-static std::optional<Scalar> computeOnSizes(Elementwise kind, const Size &lhs,
-                                            const Size &rhs) {
+static std::optional<Scalar> computeOnSizes(Elementwise kind, Type type,
+                                            const Size &lhs, const Size &rhs) {
   switch (kind) {
   case Elementwise::Neg:
-    return -lhs;
+    return keepIfSmall(-lhs, type);
   case Elementwise::Abs:
-    return isNonNegative(lhs) ? lhs : max(lhs, -lhs);
+    return isNonNegative(lhs) ? lhs : std::optional<Scalar>();
   case Elementwise::Add:
-    return lhs + rhs;
+    return keepIfSmall(lhs + rhs, type);
   case Elementwise::Sub:
-    return lhs - rhs;
+    return keepIfSmall(lhs - rhs, type);
   case Elementwise::Mul:
-    return lhs * rhs;
+    return keepIfSmall(lhs * rhs, type);
   case Elementwise::Div:
   case Elementwise::Rem: {
-    if (!(rhs > 0).isTrue())
+    if (!(rhs > 0).isTrue() || (!isNonNegative(lhs) && !keepIfSmall(lhs, type)))
       return std::nullopt;
     Size whole = isNonNegative(lhs)
                      ? floorDiv(lhs, rhs)
@@ -170,7 +193,7 @@ static std::optional<Scalar> apply(Elementwise kind, Type type, Type result,
     return toScalar(core::computeElementwise(kind, type, elements), result);
   }
   if (holdsSizes(type))
-    return computeOnSizes(kind, operands.front().toInt(),
+    return computeOnSizes(kind, type, operands.front().toInt(),
                           operands.back().toInt());
   if (type.isInteger(1))
     return computeOnConditions(kind, operands.front(), operands.back());
@@ -182,9 +205,11 @@ static std::optional<Scalar> convert(const Scalar &value, Type from, Type to) {
     return toScalar(core::computeCast(toElement(value, from), from, to), to);
   if (to.isInteger(1))
     return value.toBool();
-  if (holdsSizes(to) && !value.isFloat())
-    return value.toInt();
-  return std::nullopt;
+  if (!holdsSizes(to) || value.isFloat() || from.isUnsignedInteger())
+    return std::nullopt;
+  return from.getIntOrFloatBitWidth() > to.getIntOrFloatBitWidth()
+             ? keepIfSmall(value.toInt(), to)
+             : value.toInt();
 }
 
 static std::optional<Scalar> load(ElementsAttr constant, int64_t offset) {
@@ -366,12 +391,14 @@ std::optional<Scalar> Tracer::find(Place place) {
   if (auto found = known.find({place.tensor, place.offset});
       found != known.end())
     return found->second;
-  if (depth > kMostDepth)
+  if (depth > kMostDepth || missed.contains({place.tensor, place.offset}))
     return std::nullopt;
   llvm::SaveAndRestore deeper(depth, depth + 1);
   std::optional<Scalar> element = compute(place);
   if (element)
     known.try_emplace({place.tensor, place.offset}, *element);
+  else
+    missed.insert({place.tensor, place.offset});
   return element;
 }
 
@@ -386,6 +413,7 @@ Scalar Tracer::read(Place place) {
   Tensor all = emitter.wrapTensor(place.tensor);
   Scalar element = item(slice(reshape(all, {all.numel()}), 0, place.offset, 1));
   emitter.getKnownElements().try_emplace({place.tensor, place.offset}, element);
+  missed.clear();
   return element;
 }
 

@@ -322,29 +322,45 @@ static optional<Tensor> matchNorm(Value root) {
 
 //===-- Softmax -----------------------------------------------------------===//
 
-/// `value` before the casts that round to half precision and back.
-static Value unround(Value value) {
-  while (auto cast = value.getDefiningOp<core::CastOp>()) {
+namespace {
+
+/// Looks through the casts to and from half precision around each op, if the
+/// result of `root` is rounded so too.
+class Unround {
+public:
+  explicit Unround(Operation *root) {
+    if (root->hasOneUse() && isa<core::CastOp>(*root->user_begin()))
+      half = getElementTypeOrSelf(root->user_begin()->getResult(0));
+  }
+  Value operator()(Value value) const {
+    while (rounds(value))
+      value = value.getDefiningOp()->getOperand(0);
+    return value;
+  }
+  Source operator()(Source source) const {
+    while (rounds(source.value))
+      source = source.getOperand(0);
+    return source;
+  }
+
+private:
+  bool rounds(Value value) const {
+    auto cast = value.getDefiningOp<core::CastOp>();
+    if (!cast || !isa_and_present<Float16Type, BFloat16Type>(half))
+      return false;
     Type from = getElementTypeOrSelf(cast.getInput());
     Type to = getElementTypeOrSelf(value);
-    if (!from.isFloat() || !to.isFloat() ||
-        from.getIntOrFloatBitWidth() + to.getIntOrFloatBitWidth() != 16 + 32)
-      break;
-    value = cast.getInput();
+    return (from == half && to.isF32()) || (from.isF32() && to == half);
   }
-  return value;
-}
 
-static Source unround(Source source) {
-  while (unround(source.value) != source.value)
-    source = source.getOperand(0);
-  return source;
-}
+  Type half;
+};
 
-/// The reduction of one axis that `spread` is broadcast back over.
-static core::ReduceOp findReduction(const Source &spread,
+} // namespace
+
+/// The reduction of one axis that `total` is broadcast back over.
+static core::ReduceOp findReduction(const Source &total,
                                     core::Combiner combiner) {
-  Source total = unround(spread);
   auto op = total.value.getDefiningOp<core::ReduceOp>();
   if (!op || op.getCombiner() != combiner || op.getAxes().size() != 1)
     return nullptr;
@@ -359,11 +375,12 @@ static optional<Tensor> matchSoftmax(Operation *root) {
   bool isLog = isa<core::SubOp>(root);
   if (!isLog && !isa<core::DivOp>(root))
     return std::nullopt;
+  Unround unround(root);
   Source total = unround(Source(root->getOperand(1)));
   if (isLog && !total.is<core::LogOp>())
     return std::nullopt;
-  core::ReduceOp sum =
-      findReduction(isLog ? total.getOperand(0) : total, core::Combiner::Sum);
+  core::ReduceOp sum = findReduction(
+      isLog ? unround(total.getOperand(0)) : total, core::Combiner::Sum);
   auto weights =
       sum ? unround(sum.getInput()).getDefiningOp<core::ExpOp>() : nullptr;
   if (!weights)
@@ -373,8 +390,9 @@ static optional<Tensor> matchSoftmax(Operation *root) {
       unround(root->getOperand(0)) != (isLog ? shifted : Value(weights)))
     return std::nullopt;
   Value x = shifted.getDefiningOp()->getOperand(0);
-  core::ReduceOp peak = findReduction(
-      Source(shifted.getDefiningOp()->getOperand(1)), core::Combiner::Max);
+  core::ReduceOp peak =
+      findReduction(unround(Source(shifted.getDefiningOp()->getOperand(1))),
+                    core::Combiner::Max);
   if (!peak || unround(peak.getInput()) != unround(x) ||
       peak.getAxes() != sum.getAxes())
     return std::nullopt;
@@ -504,7 +522,8 @@ static void recognise(Block &block, Match match) {
       op->erase();
     else if (!isa<core::CompositeOp>(op))
       for (Region &region : op->getRegions())
-        recognise(region.front(), match);
+        for (Block &inner : region)
+          recognise(inner, match);
   }
 }
 

@@ -1,5 +1,9 @@
 """Files as people have them, and files that are broken."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -137,6 +141,18 @@ class TestLargeModels:
             program = taper.compile(source)
             assert_same(program(X), [X @ W + 1, W.T])
             assert_same(program(X, b=np.float32([2])), [X @ W + 2, W.T])
+
+    def test_the_callers_weights_stay(self, path):
+        """Protobuf in pure Python shares its bytes."""
+        script = f"""
+import onnx, taper
+model = onnx.load({str(save(make_model(), path))!r})
+before = model.SerializeToString()
+taper.compile(model)
+assert model.SerializeToString() == before
+"""
+        environment = os.environ | {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+        subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
     def test_a_changed_file_is_refused(self, path):
         model = make_model("float[N,40] x, float[N] other")

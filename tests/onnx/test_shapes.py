@@ -155,6 +155,31 @@ def test_a_quotient_of_sizes_is_a_size():
         taper.compile(case.make_model("dynamic"))(weights(0, 3))
 
 
+@pytest.mark.parametrize(
+    ("body", "values"),
+    [
+        ("_h = Mul(n, k)", {"n": given(2, "int32"), "k": np.int32(1103515245)}),
+        ("_h = Add(n, k)", {"n": given(2), "k": END}),
+        ("_w = Mul(n, k) _h = Cast<to = 6>(_w)", {"n": given(3), "k": 2**30}),
+    ],
+)
+def test_integers_that_are_read_still_wrap_around(body, values):
+    body += """ _z = Sub(n, n) _o = Div(n, n) r = Range(_z, n, _o) _zero = CastLike(_z, _h)
+        c = Less(_h, _zero) y = If<then_branch = t () => (a) { a = Neg(x) },
+                                   else_branch = e () => (b) { b = Abs(x) }>(c)"""
+    check(Case(body, x=floats(4), **values))
+
+
+def test_tracing_visits_an_element_once():
+    steps = (f"_c{i} = Less(_s{i}, k) _s{i + 1} = Where(_c{i}, k, _s{i})" for i in range(60))
+    body = f"_s0 = Abs(n) {' '.join(steps)} y = Expand(x, _s60)"
+    check(Case(body, x=floats(1), n=given([3]), k=[2]))
+
+
+def test_no_axes_to_squeeze_are_all():
+    check(Case("y = Squeeze(x, none)", x=floats(1, 3, 1), none=np.zeros(0, "int64")))
+
+
 def test_bounds_at_run_time():
     case = Case(
         "y = Slice(x, a, b, axis, step)",
@@ -164,7 +189,7 @@ def test_bounds_at_run_time():
         step=given([1]),
         axis=[0],
     )
-    model, bounds = case.make_model("dynamic"), (-END - 1, -9, -2, 0, 3, 9)
+    model, bounds = case.make_model("dynamic"), (-END - 1, -9, -2, 0, 3, 9, END)
     program = taper.compile(model)
     for a, b, step in itertools.product(bounds, bounds, (-2, 1)):
         feed = {"x": weights(5), "a": np.array([a]), "b": np.array([b]), "step": np.array([step])}

@@ -141,6 +141,16 @@ def test_branches_of_two_ranks_are_specialised():
         assert_same([program(x)], run_onnxruntime(model, {"x": x}))
 
 
+def test_a_deep_chain_of_branches_is_specialised():
+    inner = "y0 = Unsqueeze(x, axes)"
+    for i in range(26):
+        inner = f"""y{i + 1} = If<then_branch = t () => (y{i}) {{ {inner} }},
+            else_branch = e () => (b{i}) {{ b{i} = Unsqueeze(x, zero) }}>(c)"""
+    inputs = "(float[2] x, bool c, int64[1] axes)"
+    program = taper.compile(parse(f"{inputs} => (y26) <int64[1] zero = {{0}}> {{ {inner} }}"))
+    assert program(weights(2), np.array(True), np.array([1])).shape == (2, 1)
+
+
 def test_a_rank_that_data_decides_is_refused():
     model = parse("""(float[100] x) => (y) {
         top = ReduceMax(x) low = ReduceMin(x) c = Less(low, top)

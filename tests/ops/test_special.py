@@ -95,7 +95,6 @@ def test_large_cases(name, path):
     check(LARGE_CASES[name], "static", path)
 
 
-# Eager mode is no reference here: some of its Bessel functions have only six digits.
 def reference(function, x):
     """SciPy's value. Beyond 5 eager mode's J and Y are 9e-7 from that, and Taper follows them."""
     name = FUNCTIONS[function]

@@ -91,7 +91,8 @@ static Tensor flattenToMatrix(const Node &node) {
 static Tensor squeezeAxes(const Node &node) {
   Tensor x = node[0];
   optional<Ints> axes = findAxes(node, 1);
-  if (!axes) {
+  // ONNX Runtime takes an empty list for none.
+  if (!axes || axes->empty()) {
     axes.emplace();
     for (int64_t axis : x.allAxes())
       if ((x.size(axis) == 1).specialize<bool>())

@@ -207,11 +207,14 @@ static std::optional<Operands> unroll(const Rounds &rounds) {
 
 static Operands rollOrUnroll(const Rounds &rounds) {
   Operands results;
-  if (!attempt([&] { results = roll(rounds); }))
+  std::optional<Rejection> rejection = attempt([&] { results = roll(rounds); });
+  if (!rejection)
     return results;
-  std::optional<Operands> unrolled = unroll(rounds);
+  if (std::optional<Operands> unrolled = unroll(rounds))
+    return *unrolled;
   // Outside an attempt, the fault is reported at its own operator.
-  return unrolled ? *unrolled : roll(rounds);
+  endAttempt(*rejection);
+  return roll(rounds);
 }
 
 Operands run(const Rounds &rounds) {

@@ -57,7 +57,9 @@ static Tensor sliceAxis(const Tensor &x, int64_t axis, const Size &start,
   Size from = locate(start, extent), to = locate(end, extent);
   Size first = atLeastZero(from), last = min(first, extent - 1);
   // ONNX Runtime takes an endless slice to whichever end it runs towards.
-  Size stop = isEndless(end) ? -1 : max(to, -1);
+  Size stop = max(to, -1);
+  if (end.isConstant() || !isMadeOfSizes(end))
+    stop = select(end == INT64_MAX || end == INT32_MAX, Size(-1), stop);
   Size span = select(step > 0, min(to, extent) - first, last - stop);
   Size count = ceilDiv(atLeastZero(span), max(step, -step));
   if (!step.isConstant())

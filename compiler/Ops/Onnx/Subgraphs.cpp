@@ -68,6 +68,7 @@ static Operands choose(const Node &node) {
     return take(!isInvalid);
   }
   askForConstant(condition);
+  endAttempt(*rejection);
   return takeEither();
 }
 

@@ -56,7 +56,8 @@ def decode(tensor: TensorProto) -> NDArray[Any]:
     if tensor.HasField("segment"):
         raise UnsupportedError("unsupported tensor in segments")
     if tensor.HasField("raw_data"):
-        data = np.frombuffer(tensor.raw_data, np.uint8)
+        # Protobuf in pure Python hands out its own bytes.
+        data = np.frombuffer(tensor.raw_data, np.uint8).copy()
         check_bytes(tensor, data.size)
         return _view(tensor, data)
     needed = _count_elements(tensor.dims) * (2 if _get_dtype(tensor).kind == "c" else 1)
