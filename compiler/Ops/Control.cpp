@@ -112,6 +112,8 @@ static bool areAlike(const Operand &a, const Operand &b) {
 }
 
 bool Slot::admit(const Operand &other) {
+  if (first.isList() && other.isList() && !areAlike(first, other))
+    unsupported("a list or a sequence whose length is known only at run time");
   if (!areAlike(first, other))
     unsupported("a value whose type, dtype, rank or length is known only at "
                 "run time");

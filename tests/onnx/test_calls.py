@@ -13,6 +13,8 @@ from numpy.testing import assert_array_equal
 import taper
 from taper.onnx import program as onnx_program
 
+pytestmark = pytest.mark.filterwarnings("ignore:the saved program takes only")
+
 X = np.arange(6, dtype="float32").reshape(2, 3)
 
 
@@ -235,14 +237,16 @@ class TestSpecialisation:
         assert len(compiled) == 2
 
     def test_what_is_kept_checks_its_value(self, tmp_path):
-        with pytest.raises(taper.Error, match=r"without example inputs or a call.*value of 'axes'"):
+        with pytest.raises(taper.Error, match=r"without example inputs or a call.*'axes'"):
             taper.compile(UNSQUEEZE).save(tmp_path / "early.taper")
-        with pytest.raises(taper.UnsupportedError, match=r"example inputs.*value of 'axes'"):
+        with pytest.raises(taper.UnsupportedError, match=r"example inputs.*'axes':\n.*node 0"):
             taper.lower(UNSQUEEZE, to="core")
         program = taper.compile(UNSQUEEZE, (X, ints(1)))
         program(X, ints(0))
         taper.lower(UNSQUEEZE, (X, ints(1)), to="linalg").save(tmp_path / "module.mlir")
         as_torch = taper.lower(UNSQUEEZE, (X, ints(1)), to="torch")
+        with pytest.warns(UserWarning, match="takes only the value of 'axes'"):
+            program.save(tmp_path / "warns.taper")
         for each in (
             reload(program, tmp_path),
             *map(taper.compile, [tmp_path / "module.mlir", as_torch]),

@@ -25,6 +25,15 @@ CASES = {
         double=[1.0, 1.0, 2.0, 2.0],
         uneven=[1.0, 1.0, 1.7, 0.5],
     ),
+    "scales_that_change_only_larger_shapes": Case(
+        """
+        a = Resize(x, "", scales)
+        b = Resize<mode = "linear">(x, "", scales)
+        c = Resize<mode = "cubic">(x, "", scales)
+        """,
+        x=floats(1, 1, N, 3),
+        scales=[1.0, 1.0, 1.15, 1.15],
+    ),
     "channels_last": Case(
         f"""
         a = Resize<{PLACING} = "tf_half_pixel_for_nn", nearest_mode = "floor">(x, none, scales)

@@ -328,6 +328,15 @@ static std::vector<Axis> byScales(const Tensor &x, const Ints &chosen,
     along.to =
         isWhole ? along.from * scale.toInt() : scaleSize(along.from, scale);
   }
+  // PyTorch and ONNX Runtime copy a tensor whose shape the scales do not
+  // change.
+  Scalar isSame = true;
+  for (const Axis &along : axes)
+    isSame =
+        isSame && along.over >= 1 && along.over < 2 && along.to == along.from;
+  for (Axis &along : axes)
+    if (along.over.isFloat())
+      along.over = select(isSame, Scalar(1.0), along.over);
   return axes;
 }
 

@@ -186,7 +186,7 @@ def export(
     if not callable(source):
         raise Error(
             f"cannot compile a {type(source).__name__}; expected an nn.Module, a function, "
-            "an ExportedProgram, a taper.Module or a path"
+            "an ExportedProgram, an ONNX ModelProto, a taper.Module or a path"
         )
     if not isinstance(args, tuple | list):
         raise Error(f"`args` must be a tuple of example arguments, not a {type(args).__name__}")

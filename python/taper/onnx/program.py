@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from typing import Any
 from onnx import ModelProto
 
 from taper.errors import Error
+from taper.onnx.arguments import list_tensors
 from taper.onnx.files import Model, read_model
 from taper.onnx.interface import Call, Interface
 from taper.onnx.sources import is_large, remember
@@ -50,6 +52,8 @@ class OnnxProgram(Program):
 
         #: The program that `save` writes. It is never dropped.
         self._first: Program | None = None
+        #: The shapes and values that it is specialised to.
+        self._fixed: list[str] = []
         #: Why there is none yet.
         self._waits_because = ""
         #: The first, unless it is specialised to a shape or a value.
@@ -121,6 +125,12 @@ class OnnxProgram(Program):
                 f"cannot save the program without example inputs or a call: {self._waits_because}"
             )
         self._first.save(path)
+        if self._fixed:
+            warnings.warn(
+                f"the saved program takes only {' and '.join(self._fixed)} that it was compiled "
+                "for, since the model's structure depends on that",
+                stacklevel=2,
+            )
 
     def _find(self, call: Call) -> Program:
         if program := self._look_up(call):
@@ -149,7 +159,11 @@ class OnnxProgram(Program):
         with self._lock:
             if self._first is None:
                 self._first, self._first_key = program, key
-                self._general = None if any(variant.needs) else program
+                pairs = zip(list_tensors(variant.inputs), variant.needs, strict=True)
+                self._fixed = [
+                    f"the {need.name.lower()} of '{x.name}'" for x, need in pairs if need
+                ]
+                self._general = None if self._fixed else program
                 self.outputs = self._describe_outputs(program)
             else:
                 self._variants[key] = program

@@ -47,9 +47,9 @@ Needs = tuple[Need, ...]
 class ExamplesNeededError(UnsupportedError):
     """The model can be compiled only for given inputs."""
 
-    def __init__(self, *unknowns: str) -> None:
-        super().__init__(*unknowns)
-        self.reason = f"the model's structure depends on {', '.join(unknowns)}"
+    def __init__(self, unknowns: Sequence[str], nodes: str = "") -> None:
+        super().__init__(unknowns, nodes)
+        self.reason = f"the model's structure depends on {', '.join(unknowns)}{nodes}"
 
     def __str__(self) -> str:
         return f"unsupported without example inputs: {self.reason}"
@@ -76,11 +76,12 @@ def specialise(model: Model, interface: Interface, call: Call, has_checks: bool 
         imported = import_graph(model, inputs)
         if call.tensors is None and (unknowns := interface.list_unknowns()):
             imported.refuse_missing_operators()
-            raise ExamplesNeededError(*unknowns)
+            raise ExamplesNeededError(unknowns)
         try:
             core = imported.lower(_compiler.Stage.core, [])
             break
-        except UnsupportedError:
+        except UnsupportedError as error:
+            nodes = str(error).removeprefix("unsupported operators")
             asked = imported.find_deciding_arguments()
             learnt = _learn(inputs, needs, asked)
             if learnt == needs:
@@ -88,7 +89,8 @@ def specialise(model: Model, interface: Interface, call: Call, has_checks: bool 
         imported.refuse_missing_operators()
         if call.tensors is None:
             pairs = zip(list_tensors(inputs), asked, strict=True)
-            raise ExamplesNeededError(*(f"the {what} of '{x.name}'" for x, what in pairs if what))
+            unknowns = [f"the {what} of '{x.name}'" for x, what in pairs if what]
+            raise ExamplesNeededError(unknowns, nodes)
         needs = learnt
     if not has_checks and Need.VALUE in needs:
         inputs = _fix(call, needs, has_checks=False)
