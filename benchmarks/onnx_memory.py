@@ -18,7 +18,7 @@ from onnx import TensorProto, helper
 import taper
 from taper.onnx.files import read_model
 
-MODELS = ("resnet50", "mobilenet_v2", "vit", "bert", "gpt2")
+MODELS = ("resnet50", "mobilenet_v2", "vit", "minilm", "bert", "gpt2")
 _WIDTH, _LAYERS = 8192, 10
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import random
 import statistics
 import sys
 import tempfile
@@ -57,9 +58,9 @@ def measure(name: str, threads: int, rounds: int) -> dict[str, float]:
 
     order = list(functions)
     times: dict[str, list[float]] = {contender: [] for contender in order}
-    for turn in range(rounds):
-        shift = turn % len(order)
-        for contender in order[shift:] + order[:shift]:
+    shuffler = random.Random(0)
+    for _ in range(rounds):
+        for contender in shuffler.sample(order, len(order)):
             # The first call finds the caches full of the previous contender's data.
             functions[contender](inputs)
             for _ in range(2):
@@ -73,7 +74,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=models.MODELS, default=list(models.MODELS))
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=12)
+    parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
 
     calls = {}

@@ -12,6 +12,7 @@
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -194,8 +195,11 @@ std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
   if (failed(code))
     return nullptr;
   runtime::ReleaseWeight release;
-  if (consumesWeights)
+  if (consumesWeights) {
     release = WeightConsumer(attributes);
+    // What LLVM has freed would otherwise count towards the peak that follows.
+    malloc_trim(0);
+  }
   auto program = runtime::Program::create(std::move(*code));
   runtime::Status status =
       program.failed()

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
@@ -306,22 +307,31 @@ std::string nameHostFunction(int64_t segment, Stage stage) {
 
 void emitHost(Plan &plan, int64_t segment, Releases &releases) {
   std::vector<int64_t> &constantBytes = plan.program.constantBytes;
+  // They lie in the order of their filling, so that no huge page is touched
+  // long before the weights that it will hold are released.
+  llvm::SetVector<size_t> inOrder;
+  DenseSet<size_t> isRead;
+  for (Stage stage : {Stage::Prepare, Stage::Main})
+    for (const Launch &launch : plan.launches)
+      for (const Argument &argument : launch.arguments)
+        if (const auto *place = std::get_if<Place>(&argument);
+            place && launch.stage == stage) {
+          inOrder.insert(place->buffer);
+          if (stage == Stage::Main)
+            isRead.insert(place->buffer);
+        }
   Constants constants;
-  for (const Launch &launch : plan.launches)
-    for (const Argument &argument : launch.arguments) {
-      const auto *place = std::get_if<Place>(&argument);
-      if (!place || launch.stage != Stage::Main)
-        continue;
-      const Buffer &buffer = plan.schedule.buffers[place->buffer];
-      if (buffer.stage != Stage::Prepare ||
-          buffer.role != Buffer::Role::Temporary ||
-          !constants.try_emplace(place->buffer, constantBytes.size()).second)
-        continue;
-      double bytes = byteWidth(buffer.element);
-      for (const Size &size : buffer.shape)
-        bytes *= size.constantTerm();
-      constantBytes.push_back(std::min(bytes, kTooLarge));
-    }
+  for (size_t number : inOrder) {
+    const Buffer &buffer = plan.schedule.buffers[number];
+    if (buffer.stage != Stage::Prepare ||
+        buffer.role != Buffer::Role::Temporary || !isRead.contains(number))
+      continue;
+    constants[number] = std::ssize(constantBytes);
+    double bytes = byteWidth(buffer.element);
+    for (const Size &size : buffer.shape)
+      bytes *= size.constantTerm();
+    constantBytes.push_back(std::min(bytes, kTooLarge));
+  }
   for (Stage stage : {Stage::Prepare, Stage::Main})
     HostFunction function(plan, segment, stage, constants, releases);
 }
