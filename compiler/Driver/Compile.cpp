@@ -90,9 +90,10 @@ private:
 static const codegen::CpuTarget &getTarget() {
   static const codegen::CpuTarget target = [] {
     codegen::CpuTarget host = codegen::CpuTarget::host();
-    // Its few shuffles would keep programs saved on AMD from loading on Intel.
+    // SSE4a's few shuffles would keep programs saved on AMD from loading on
+    // Intel. The others' conversions to bfloat16 flush subnormals to zero.
     if (llvm::Triple(host.triple).isX86())
-      host.features += ",-sse4a";
+      host.features += ",-sse4a,-avx512bf16,-avxneconvert";
     return host;
   }();
   return target;

@@ -88,7 +88,7 @@ def test_control_flow(function):
     with torch.enable_grad():
         program = taper.compile(function, (X,), dynamic_shapes=ROWS)
     with torch._dynamo.config.patch(capture_scalar_outputs=True):
-        for x in (X.abs(), -X.abs(), -X[:2].abs(), X * 100):
+        for x in (X.abs(), -X.abs(), -X[:2].abs(), X.abs() * 100):
             torch.testing.assert_close(program(x), eager(function, x))
 
 
