@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,9 @@ import torch
 import taper
 from benchmarks import models, onnx_export
 from benchmarks.run import print_table
+
+_LEAST_SECONDS = 20
+_RATIOS = [("onnx", "pytorch"), ("opset 14", "pytorch"), ("onnx", "onnxruntime")]
 
 
 def _open_session(path: Path, threads: int) -> Callable[..., Any]:
@@ -31,8 +35,8 @@ def _open_session(path: Path, threads: int) -> Callable[..., Any]:
     return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 
-def measure(name: str, threads: int, rounds: int) -> dict[str, float]:
-    """The median seconds of a call. The contenders take turns."""
+def measure(name: str, threads: int, rounds: int) -> dict[str, list[float]]:
+    """The seconds of a call in each round, for at least `rounds`. The contenders take turns."""
     case = models.load(name)
     flat = onnx_export.Flat(case)
 
@@ -59,15 +63,15 @@ def measure(name: str, threads: int, rounds: int) -> dict[str, float]:
     order = list(functions)
     times: dict[str, list[float]] = {contender: [] for contender in order}
     shuffler = random.Random(0)
-    for _ in range(rounds):
+    end = time.perf_counter() + _LEAST_SECONDS
+    while len(times["onnx"]) < rounds or time.perf_counter() < end:
         for contender in shuffler.sample(order, len(order)):
             # The first call finds the caches full of the previous contender's data.
             functions[contender](inputs)
-            for _ in range(2):
-                start = time.perf_counter()
-                functions[contender](inputs)
-                times[contender].append(time.perf_counter() - start)
-    return {contender: statistics.median(samples) for contender, samples in times.items()}
+            start = time.perf_counter()
+            functions[contender](inputs)
+            times[contender].append(time.perf_counter() - start)
+    return times
 
 
 def main() -> None:
@@ -77,12 +81,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
 
-    calls = {}
+    calls, ratios = {}, {}
     for name in options.models:
         print(f"measuring {name}", file=sys.stderr, flush=True)
-        calls[name] = measure(name, options.threads, options.rounds)
-    ratios = [("onnx", "pytorch"), ("opset 14", "pytorch"), ("onnx", "onnxruntime")]
-    print_table("Milliseconds a call", calls, 1e3, ratios)
+        times = measure(name, options.threads, options.rounds)
+        calls[name] = {contender: statistics.median(each) for contender, each in times.items()}
+        # The machine's speed jumps between levels, which cancel only within a round.
+        ratios[name] = {
+            f"{over} / {under}": statistics.median(map(truediv, times[over], times[under]))
+            for over, under in _RATIOS
+        }
+    print_table("Milliseconds a call", calls, 1e3, [])
+    print_table("The median ratio within a round, in percent", ratios, 100, [])
 
 
 if __name__ == "__main__":

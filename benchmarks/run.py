@@ -47,7 +47,8 @@ def print_table(
         statistics.geometric_mean(times[over] / times[under] for times in figures.values())
         for over, under in ratios
     ]
-    rows.append(["geometric mean", *[""] * len(names), *(f"{mean:.2f}" for mean in means)])
+    if means:
+        rows.append(["geometric mean", *[""] * len(names), *(f"{mean:.2f}" for mean in means)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     print(f"\n{title}\n")
     for row in rows:
