@@ -1,4 +1,5 @@
 taper_library(TaperCodegen SOURCES
+  Common/Attention.cpp
   Common/Contraction.cpp
   Common/Fusion.cpp
   Common/Indexing.cpp
@@ -11,9 +12,11 @@ taper_library(TaperCodegen SOURCES
   Common/SizeAnalysis.cpp
   Common/Staging.cpp
   Cpu/Arithmetic.cpp
+  Cpu/Attention.cpp
   Cpu/CodeBuilder.cpp
   Cpu/Compile.cpp
   Cpu/Contractions.cpp
+  Cpu/Costs.cpp
   Cpu/Dialects.cpp
   Cpu/EntryPoints.cpp
   Cpu/Evaluator.cpp
@@ -27,7 +30,9 @@ taper_library(TaperCodegen SOURCES
   Cpu/Reductions.cpp
   Cpu/Sequential.cpp
   Cpu/Sorting.cpp
+  Cpu/Tiles.cpp
   Cpu/Tiling.cpp
+  Cpu/Winograd.cpp
   Passes.cpp
   LINK TaperCore TaperScalarLowering
 )
