@@ -48,8 +48,8 @@ format: .venv/installed
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 
-bench: build .cache/peers/installed
-	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.run $(ARGS)
+bench: build
+	$(BIN)/python -m benchmarks.run $(ARGS)
 
 bench-exports: build .cache/peers/installed
 	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.exports $(ARGS)
@@ -83,9 +83,9 @@ packages:
 	touch $@
 
 # Other compilers stay out of .venv, so that no test comes to need them.
-.cache/peers/installed: .venv/installed Makefile
+.cache/peers/installed: .venv/installed
 	$(UV) pip install --python $(BIN)/python --target $(@D) --no-deps \
-	  torch-mlir==20261001 iree-base-compiler==3.14.0 iree-base-runtime==3.14.0 openvino==2026.5.1
+	  torch-mlir==20261001 iree-base-compiler==3.14.0 iree-base-runtime==3.14.0
 	touch $@
 
 # TOSA's reference model pins NumPy, so it gets an environment of its own.

@@ -1,9 +1,9 @@
-"""The models that are measured and tested."""
+"""The models that are measured and tested, with inputs of batch 1."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -87,34 +87,9 @@ MODELS: dict[str, Callable[[], Case]] = {
 }
 
 
-def _whisper_encoder(name: str) -> Case:
-    from transformers import WhisperModel
-
-    return Case(WhisperModel.from_pretrained(name).encoder, (torch.randn(1, 80, 3000),), {})
-
-
-def _in_batches(name: str, batch: int) -> Case:
-    def repeat(x: torch.Tensor) -> torch.Tensor:
-        return torch.cat([x.roll(shift, -1) for shift in range(batch)])
-
-    case = MODELS[name]()
-    args, kwargs = pytree.tree_map_only(torch.Tensor, repeat, (case.args, case.kwargs))
-    return replace(case, args=args, kwargs=kwargs)
-
-
-#: Those of `make bench`. All but the last two have batch 1.
-BENCHMARKS: dict[str, Callable[[], Case]] = MODELS | {
-    "efficientnet_b0": partial(_torchvision, "efficientnet_b0"),
-    "convnext_tiny": partial(_torchvision, "convnext_tiny"),
-    "whisper_encoder": partial(_whisper_encoder, "openai/whisper-tiny"),
-    "resnet50_x8": partial(_in_batches, "resnet50", 8),
-    "minilm_x8": partial(_in_batches, "minilm", 8),
-}
-
-
 def load(name: str) -> Case:
     torch.manual_seed(0)
-    case = BENCHMARKS[name]()
+    case = MODELS[name]()
     case.model.eval()
     return case
 

@@ -19,7 +19,7 @@ import torch
 
 import taper
 from benchmarks import models, onnx_export
-from benchmarks.tables import print_table
+from benchmarks.run import print_table
 
 _LEAST_SECONDS = 20
 _RATIOS = [("onnx", "pytorch"), ("opset 14", "pytorch"), ("onnx", "onnxruntime")]

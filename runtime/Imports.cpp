@@ -78,7 +78,6 @@ struct Import {
 
 void *findImport(const std::string &name) {
   static const Import imports[] = {
-      {"taper_rt_announce", &taper_rt_announce},
       {"taper_rt_arena", &taper_rt_arena},
       {"taper_rt_cells", &taper_rt_cells},
       {"taper_rt_fail", &taper_rt_fail},

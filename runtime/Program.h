@@ -3,7 +3,6 @@
 
 #include "runtime/CpuFeatures.h"
 #include "runtime/Image.h"
-#include "runtime/Profile.h"
 #include "runtime/Strided.h"
 
 #include <functional>
@@ -19,8 +18,6 @@ struct ProgramCode {
   std::vector<std::string> messages;
   /// The size of each constant that `taper_prepare` fills.
   std::vector<int64_t> constantBytes;
-  /// What `taper_rt_announce` refers to.
-  std::vector<LaunchSite> sites;
 };
 
 /// An output of one call: dense, in the axis order that the signature gives.

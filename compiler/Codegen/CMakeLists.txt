@@ -1,5 +1,4 @@
 taper_library(TaperCodegen SOURCES
-  Common/Attention.cpp
   Common/Contraction.cpp
   Common/Fusion.cpp
   Common/Indexing.cpp
@@ -12,11 +11,9 @@ taper_library(TaperCodegen SOURCES
   Common/SizeAnalysis.cpp
   Common/Staging.cpp
   Cpu/Arithmetic.cpp
-  Cpu/Attention.cpp
   Cpu/CodeBuilder.cpp
   Cpu/Compile.cpp
   Cpu/Contractions.cpp
-  Cpu/Costs.cpp
   Cpu/Dialects.cpp
   Cpu/EntryPoints.cpp
   Cpu/Evaluator.cpp
@@ -30,9 +27,7 @@ taper_library(TaperCodegen SOURCES
   Cpu/Reductions.cpp
   Cpu/Sequential.cpp
   Cpu/Sorting.cpp
-  Cpu/Tiles.cpp
   Cpu/Tiling.cpp
-  Cpu/Winograd.cpp
   Passes.cpp
   LINK TaperCore TaperScalarLowering
 )

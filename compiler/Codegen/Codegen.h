@@ -1,8 +1,6 @@
 // Turns a core function into machine code for the ABI of runtime/Abi.h.
 #pragma once
 
-#include "compiler/Core/Origin.h"
-
 #include "mlir/IR/BuiltinAttributeInterfaces.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -24,12 +22,6 @@ struct CpuTarget {
   static CpuTarget host();
 };
 
-/// A place that launches a kernel, as a profile names it.
-struct Site {
-  std::string kernel;
-  core::Origin origin;
-};
-
 /// Everything that compiling yields. It does not depend on the weights' values.
 struct Artifact {
   /// Position-independent ELF objects, without writable data. Together they
@@ -39,8 +31,6 @@ struct Artifact {
   std::vector<std::string> messages;
   /// The size of each constant that `taper_prepare` fills.
   std::vector<int64_t> constantBytes;
-  /// What `taper_rt_announce` refers to.
-  std::vector<Site> sites;
 };
 
 /// Keeps compiled kernels between programs. Called from several threads.

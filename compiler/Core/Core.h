@@ -78,7 +78,6 @@ mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
 Elementwise toElementwise(Combiner combiner);
 
 /// Replaces every composite below `root` by its body.
-void inlineComposites(mlir::Operation *root,
-                      llvm::function_ref<bool(mlir::Operation *)> stays = {});
+void inlineComposites(mlir::Operation *root);
 
 } // namespace taper::core

@@ -147,13 +147,9 @@ generateCode(ModuleOp module, runtime::Signature signature,
   llvm::Expected<runtime::Image> image = link(artifact->objects);
   if (!image)
     return emitError(module.getLoc()) << llvm::toString(image.takeError());
-  std::vector<runtime::LaunchSite> sites;
-  for (const auto &[kernel, origin] : artifact->sites)
-    sites.push_back(
-        {kernel, origin.operatorName, origin.modulePath, origin.position()});
   return runtime::ProgramCode{getRequirements(target), std::move(signature),
                               std::move(*image), std::move(artifact->messages),
-                              std::move(artifact->constantBytes), std::move(sites)};
+                              std::move(artifact->constantBytes)};
 }
 
 static FailureOr<runtime::ProgramCode>

@@ -66,7 +66,7 @@ def test_one_product_serves_every_size():
     ("channels", "features", "window", "options"),
     [
         (3, 20, 7, {"stride": 2, "padding": 3}),  # the input keeps its own order
-        (70, 90, 3, {"padding": 1, "stride": (1, 2)}),
+        (70, 90, 3, {"padding": 1}),
         (1100, 5, 3, {"dilation": 2}),  # runs inside the loops over the window
         (400, 5, 5, {"dilation": 2}),  # runs of several taps
         (24, 40, 3, {"padding": 2, "dilation": 2, "groups": 2}),

@@ -43,7 +43,7 @@ bool isFusible(Operation *op) {
 
 static bool takesEpilogue(Operation *op) {
   return isa<core::MatmulOp, core::ConvolutionOp, core::ReduceOp,
-             core::WindowReduceOp, core::CompositeOp>(op);
+             core::WindowReduceOp>(op);
 }
 
 namespace {
@@ -156,9 +156,6 @@ bool Fuser::repeats(OpOperand &operand) const {
   // The right operand of a contraction is read once, to be packed.
   if (isa<core::MatmulOp, core::ConvolutionOp>(op))
     return operand.getOperandNumber() == 0;
-  // Attention's heads share its bias.
-  if (isa<core::CompositeOp>(op))
-    return operand.getOperandNumber() > 2;
   if (auto window = dyn_cast<core::WindowReduceOp>(op))
     return window.getWindow() != window.getStrides();
   if (isa<core::BroadcastOp>(op))

@@ -114,8 +114,8 @@ Layout::Strides Layout::infer(Operation *op) const {
   if (auto constant = dyn_cast<core::ConstantOp>(op);
       constant && isa<SplatElementsAttr>(constant.getValue()))
     return Strides(rank, 0);
-  if (isa<core::ConstantOp, core::IotaOp, core::FromScalarOp, core::MatmulOp,
-          core::CompositeOp>(op))
+  if (isa<core::ConstantOp, core::IotaOp, core::FromScalarOp, core::MatmulOp>(
+          op))
     return dense(result, rowMajor(rank));
   if (isa<core::ConvolutionOp>(op))
     return dense(result, channelsLast(rank));

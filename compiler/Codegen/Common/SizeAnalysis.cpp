@@ -69,13 +69,6 @@ void SizeAnalysis::visit(Operation *op) {
       setShape(result, sizesOf(type.getShape(), *stated));
       continue;
     }
-    // The only composite that is left is attention.
-    if (isa<core::CompositeOp>(op)) {
-      Shape shape = shapeOf(op->getOperand(0));
-      shape.back() = shapeOf(op->getOperand(2)).back();
-      setShape(result, std::move(shape));
-      continue;
-    }
     Shape shape(type.getShape().begin(), type.getShape().end());
     for (int64_t axis : llvm::seq(type.getRank()))
       if (type.isDynamicDim(axis)) {

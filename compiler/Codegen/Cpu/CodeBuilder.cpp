@@ -382,8 +382,6 @@ Value CodeBuilder::extract(Value value, Value lane) {
 }
 
 Value CodeBuilder::anyLane(Value bools) {
-  if (!isa<VectorType>(bools.getType()))
-    return bools;
   return vector::ReductionOp::create(b, vector::CombiningKind::OR, bools);
 }
 

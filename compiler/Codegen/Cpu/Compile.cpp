@@ -47,8 +47,7 @@ FailureOr<Artifact> compileForCpu(ModuleOp module, const CpuTarget &target,
     jobs.emplace_back(name, *kernel);
   Artifact artifact{std::vector<std::string>(jobs.size()),
                     std::move(generated->messages),
-                    std::move(generated->constantBytes),
- std::move(generated->sites)};
+                    std::move(generated->constantBytes)};
   if (failed(failableParallelForEachN(context, 0, jobs.size(), [&](size_t job) {
         auto [name, code] = jobs[job];
         FailureOr<std::string> object =

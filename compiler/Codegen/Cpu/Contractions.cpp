@@ -6,7 +6,6 @@
 #include "compiler/Codegen/Cpu/Arithmetic.h"
 #include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/Templates.h"
-#include "compiler/Codegen/Cpu/Tiles.h"
 #include "compiler/Codegen/Cpu/Tiling.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
 
@@ -14,10 +13,18 @@ using namespace mlir;
 
 namespace taper::codegen {
 
+/// A sum of more terms than the first is broken into runs of the second.
+static constexpr int64_t kLongestUnbroken = 512, kRun = 256;
+
 namespace {
 
 /// Where a panel's elements are, to be read or to be prefetched.
-using Panel = Rows;
+struct Panel {
+  Pointer base;
+  Size offset;
+  /// The distance between rows.
+  Size stride;
+};
 
 /// How far the loops over `k` have come.
 struct Position {
@@ -192,8 +199,8 @@ Values ContractionKernel::sumOverDepth(size_t level, const Position &outer,
   return code.loop(groups * unroll, count, std::move(sums), trip, unroll);
 }
 
-/// The registers are added to the stack, and start again from zero, after each
-/// run.
+/// One long chain of additions would lose its later terms, so the registers are
+/// added to the stack, and start again from zero, every so often.
 void ContractionKernel::sumInRuns(size_t level, const Position &outer) {
   const Tiling::Loop &loop = tiling.loops[level];
   Size inner = 1;

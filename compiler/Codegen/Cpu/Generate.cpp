@@ -2,7 +2,6 @@
 
 #include "compiler/Codegen/Common/Contraction.h"
 #include "compiler/Codegen/Common/Normalise.h"
-#include "compiler/Codegen/Cpu/Costs.h"
 #include "compiler/Codegen/Cpu/EntryPoints.h"
 #include "compiler/Codegen/Cpu/Host.h"
 #include "compiler/Codegen/Cpu/Templates.h"
@@ -29,10 +28,6 @@ static void emitStep(Plan &plan, const Step &step) {
     emitBorder(plan, step);
   else if (step.kind == Step::Kind::Copy)
     emitMap(plan, step);
-  else if (isa_and_present<core::CompositeOp>(anchor))
-    emitAttention(plan, step);
-  else if (anchor && suitsWinograd(plan, anchor))
-    emitWinograd(plan, step);
   else if (anchor && isContraction(anchor))
     emitContraction(plan, step);
   else if (anchor)
@@ -59,11 +54,8 @@ FailureOr<Generated> generate(ModuleOp module, const CpuTarget &target) {
     Schedule schedule(*segment.function, weights);
     Plan plan{module.getContext(), Machine::of(target), segment, schedule,
               program};
-    for (const Step &step : schedule.steps) {
-      size_t first = plan.launches.size();
+    for (const Step &step : schedule.steps)
       emitStep(plan, step);
-      describeLaunches(plan, step, first);
-    }
     emitHost(plan, number, releases);
   }
   emitEntryPoints(*program.host, parts);

@@ -18,7 +18,6 @@ struct Generated {
   Kernels kernels;
   std::vector<std::string> messages;
   std::vector<int64_t> constantBytes;
-  std::vector<Site> sites;
 };
 
 /// Consumes the body of the module's one function. `loadCpuDialects` has run.

@@ -28,9 +28,6 @@ struct Launch {
   std::string kernel;
   std::vector<Argument> arguments;
   Size count, grain, scratchBytes;
-  /// For a profile of the main stage.
-  int64_t site = 0;
-  Size operations, bytes;
 };
 
 /// What the kernel generators read and add to.

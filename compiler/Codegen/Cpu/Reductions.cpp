@@ -6,7 +6,6 @@
 #include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
 #include "compiler/Codegen/Cpu/Templates.h"
-#include "compiler/Codegen/Cpu/Tiles.h"
 #include "compiler/Core/Core.h"
 
 using namespace mlir;
@@ -48,9 +47,7 @@ private:
   Value combine(Value lhs, Value rhs);
   Values forOuterDepth(const Shape &shape, Index &k, Values sums,
                        function_ref<Values(const Index &, Values)> body);
-  Values acrossResults(ArrayRef<Index> results);
-  int64_t countNeighbours() const;
-  void launchNeighbours(const Step &step, int64_t count);
+  Value acrossResults(const Index &result);
   Value alongDepth(const Index &result, const LoopNest &nest);
 
   const Schedule &schedule;
@@ -174,57 +171,22 @@ Values ReductionKernel::forOuterDepth(
       isSmall ? smallWindow : 1);
 }
 
-Values ReductionKernel::acrossResults(ArrayRef<Index> results) {
+Value ReductionKernel::acrossResults(const Index &result) {
   Order order = depthOrder();
   Shape shape;
   for (int64_t axis : order)
     shape.push_back(reduction.depth[axis]);
   Index outer;
   Value start = code.hasLanes() ? code.spread(identity()) : identity();
-  return forOuterDepth(shape, outer, Values(results.size(), start),
-                       [&](const Index &at, Values sums) {
+  return forOuterDepth(shape, outer, {start},
+                       [&](const Index &at, const Values &sums) {
                          Index k(at.size());
                          for (auto [axis, position] :
                               llvm::zip_equal(order, at))
                            k[axis] = position;
-                         for (auto [sum, result] : llvm::zip(sums, results))
-                           sum = accumulate(sum, result, k);
-                         return sums;
-                       });
-}
-
-/// How many windows along the last axis are summed together. They share loads,
-/// and hide the latency of each other's additions.
-int64_t ReductionKernel::countNeighbours() const {
-  if (isa<core::ReduceOp>(reduction.op) ||
-      schedule.layout.orderOf(reduction.op->getResult(0)).back() != 1 ||
-      !reduction.shape.back().isConstant())
-    return 1;
-  // Each takes a register for its sum and one for its input.
-  constexpr int64_t most = 7;
-  int64_t length = estimate(reduction.shape.back());
-  return llvm::divideCeil(length, llvm::divideCeil(length, most));
-}
-
-/// The last group moves back to end with the axis, so it may repeat some work.
-void ReductionKernel::launchNeighbours(const Step &step, int64_t count) {
-  Shape groups = reduction.shape;
-  groups.back() = ceilDiv(groups.back(), count);
-  LoopNest nest(groups, schedule.layout.orderOf(reduction.op->getResult(0)),
-                neverMerge);
-  Size terms = product(reduction.depth);
-  sumType = chooseSumType(terms);
-  nest.launch(
-      code, nest.isWorthVectors(), (terms + 8) * count, [&](Index first) {
-        Size last = reduction.shape.back() - count;
-        first.back() = code.name(min(first.back() * count, last), 0, last);
-        SmallVector<Index> results(count, first);
-        for (auto [offset, result] : llvm::enumerate(results))
-          result.back() += static_cast<int64_t>(offset);
-        for (auto [result, sum] : llvm::zip(results, acrossResults(results)))
-          evaluator.finish(step, result,
-                           emitConversion(code, sum, sumType, element));
-      });
+                         return Values{accumulate(sums.front(), result, k)};
+                       })
+      .front();
 }
 
 Value ReductionKernel::alongDepth(const Index &result, const LoopNest &nest) {
@@ -266,20 +228,19 @@ Value ReductionKernel::alongDepth(const Index &result, const LoopNest &nest) {
     Value rhs = sums.pop_back_val(), lhs = sums.pop_back_val();
     sums.insert(sums.begin(), combine(lhs, rhs));
   }
-  return combineLanes(code, sums.front(),
-                      [&](Value lhs, Value rhs) { return combine(lhs, rhs); });
+  Value sum = sums.front();
+  for (int64_t distance = code.width / 2; distance; distance /= 2) {
+    auto partners = llvm::map_to_vector(
+        llvm::seq(code.width), [&](int64_t lane) { return lane ^ distance; });
+    sum = combine(sum, code.shuffle(sum, sum, partners));
+  }
+  return code.extract(sum, code.index(0));
 }
 
 ReductionKernel::ReductionKernel(Plan &plan, const Step &step)
     : schedule(plan.schedule), reduction(step.chain.anchor, schedule.sizes),
       code(plan, step.stage, defaultWidth(plan)), evaluator(code),
       element(elementOf(reduction.op->getResult(0))) {
-  // With one channel, the lanes run along the last axis themselves.
-  if (int64_t count = countNeighbours();
-      count > 1 && !reduction.shape[1].equals(1)) {
-    launchNeighbours(step, count);
-    return;
-  }
   Index anyResult = anyIndex(reduction.shape), anyK = anyIndex(reduction.depth);
   // The epilogue's accesses are not known here, so results never share a loop.
   LoopNest results(reduction.shape,
@@ -306,8 +267,7 @@ ReductionKernel::ReductionKernel(Plan &plan, const Step &step)
   results.launch(
       code, !isAlong && results.isWorthVectors(), 2 * terms + 16,
       [&](const Index &result) {
-        Value sum =
-            isAlong ? alongDepth(result, depth) : acrossResults(result)[0];
+        Value sum = isAlong ? alongDepth(result, depth) : acrossResults(result);
         evaluator.finish(step, result,
                          emitConversion(code, sum, sumType, element));
       });
