@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -82,7 +83,10 @@ def test_the_text_form(capsys, model):
 )
 def test_conversion(flag, capsys, tmp_path):
     import_text(capsys, "-o", "net.mlir")
-    subprocess.run(["taper-opt", flag, "net.mlir", "-o", "torch.mlir"], check=True)
+    subprocess.run(
+        [Path(sys.executable).with_name("taper-opt"), flag, "net.mlir", "-o", "torch.mlir"],
+        check=True,
+    )
     text = (tmp_path / "torch.mlir").read_text()
     assert "torch.operator" not in text and "torch.aten." in text
     for name in ("net.mlir", "torch.mlir"):
