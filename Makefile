@@ -7,7 +7,7 @@ CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmar
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
 .PHONY: conformance conformance-operators conformance-onnx conformance-models
-.PHONY: build demo test lint format bench bench-exports bench-onnx lock clean packages
+.PHONY: build demo test lint format bench bench-parts bench-exports bench-onnx lock clean packages
 
 build: build/build.ninja
 	cmake --build --preset default
@@ -48,8 +48,11 @@ format: .venv/installed
 	$(BIN)/ruff check --select I --fix
 	$(BIN)/ruff format
 
-bench: build
-	$(BIN)/python -m benchmarks.run $(ARGS)
+bench: build .cache/peers/installed
+	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.run $(ARGS)
+
+bench-parts: build
+	$(foreach part,matmul dynamic decoding training overheads,$(BIN)/python -m benchmarks.$(part) &&) true
 
 bench-exports: build .cache/peers/installed
 	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.exports $(ARGS)
@@ -83,9 +86,9 @@ packages:
 	touch $@
 
 # Other compilers stay out of .venv, so that no test comes to need them.
-.cache/peers/installed: .venv/installed
+.cache/peers/installed: .venv/installed Makefile
 	$(UV) pip install --python $(BIN)/python --target $(@D) --no-deps \
-	  torch-mlir==20261001 iree-base-compiler==3.14.0 iree-base-runtime==3.14.0
+	  torch-mlir==20261001 iree-base-compiler==3.14.0 iree-base-runtime==3.14.0 openvino==2026.5.1
 	touch $@
 
 # TOSA's reference model pins NumPy, so it gets an environment of its own.

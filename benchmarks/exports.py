@@ -5,15 +5,14 @@ from __future__ import annotations
 import argparse
 import importlib
 import json
-import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from benchmarks import models
-from benchmarks.run import Figures, print_table
+from benchmarks.memory import read_status, reset_peak
+from benchmarks.tables import Figures, print_table
 
 TOOLS = ("torch-mlir", "taper")
 #: Taper's names for the targets, and torch-mlir's.
@@ -30,23 +29,16 @@ def load_exporter(tool: str, target: str) -> Callable[[object], object]:
     return lambda program: taper.lower(program, to=target)
 
 
-def read_memory(field: str) -> int:
-    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    assert found is not None
-    return int(found[1]) * 1024
-
-
 def measure(model: str, tool: str, target: str) -> dict[str, float]:
     export = load_exporter(tool, target)
     case = models.load(model)
     # The weights may be mapped from a file; a call brings them into memory.
     case.call(case.model)
     program = models.export(case)
-    # This resets the peak to the present size.
-    Path("/proc/self/clear_refs").write_text("5")
-    before, start = read_memory("VmRSS"), time.perf_counter()
+    reset_peak()
+    before, start = read_status("VmRSS"), time.perf_counter()
     str(export(program))
-    return {"seconds": time.perf_counter() - start, "bytes": read_memory("VmHWM") - before}
+    return {"seconds": time.perf_counter() - start, "bytes": read_status("VmHWM") - before}
 
 
 def measure_apart(model: str, tool: str, target: str) -> dict[str, float] | None:

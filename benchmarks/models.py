@@ -1,9 +1,9 @@
-"""The models that are measured and tested, with inputs of batch 1."""
+"""The models that are measured and tested."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -60,11 +60,13 @@ def _language_model(name: str) -> Case:
 def calibrate(model: torch.nn.Module, images: torch.Tensor) -> None:
     """Fits the batch norms' statistics. Without them, random weights' output fades to nothing."""
     model.eval()
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.train().momentum = None
+    momenta = {x: x.momentum for x in model.modules() if isinstance(x, torch.nn.BatchNorm2d)}
+    for norm in momenta:
+        norm.train().momentum = None
     with torch.no_grad():
         model(images)
+    for norm, momentum in momenta.items():
+        norm.momentum = momentum
     model.eval()
 
 
@@ -87,9 +89,44 @@ MODELS: dict[str, Callable[[], Case]] = {
 }
 
 
+def _whisper_encoder(name: str) -> Case:
+    from transformers import WhisperModel
+
+    return Case(WhisperModel.from_pretrained(name).encoder, (torch.randn(1, 80, 3000),), {})
+
+
+def in_batches(case: Case, batch: int) -> Case:
+    def repeat(x: torch.Tensor) -> torch.Tensor:
+        return torch.cat([x.roll(shift, -1) for shift in range(batch)])
+
+    args, kwargs = pytree.tree_map_only(torch.Tensor, repeat, (case.args, case.kwargs))
+    return replace(case, args=args, kwargs=kwargs)
+
+
+def to_channels_last(case: Case) -> Case:
+    """Converts the model in place."""
+
+    def convert(x: torch.Tensor) -> torch.Tensor:
+        return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
+
+    for weight in case.model.parameters():
+        weight.data = convert(weight.data)
+    return replace(case, args=pytree.tree_map_only(torch.Tensor, convert, case.args))
+
+
+#: Those of `make bench`. All but the last two have batch 1.
+BENCHMARKS: dict[str, Callable[[], Case]] = MODELS | {
+    "efficientnet_b0": partial(_torchvision, "efficientnet_b0"),
+    "convnext_tiny": partial(_torchvision, "convnext_tiny"),
+    "whisper_encoder": partial(_whisper_encoder, "openai/whisper-tiny"),
+    "resnet50_x8": lambda: in_batches(MODELS["resnet50"](), 8),
+    "minilm_x8": lambda: in_batches(MODELS["minilm"](), 8),
+}
+
+
 def load(name: str) -> Case:
     torch.manual_seed(0)
-    case = MODELS[name]()
+    case = BENCHMARKS[name]()
     case.model.eval()
     return case
 
@@ -114,3 +151,8 @@ def relative_error(actual: Any, expected: Any) -> float:
         errors.append((got - wanted).abs().max() / wanted.abs().max())
     # Unlike Python's max, this keeps a NaN.
     return float(torch.stack(errors).max())
+
+
+def check_error(contender: str, actual: Any, expected: Any) -> None:
+    if not (error := relative_error(actual, expected)) <= TOLERANCE:
+        raise SystemExit(f"{contender} differs from eager by {error:.1e} of the largest output")

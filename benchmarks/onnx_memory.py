@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -16,27 +15,21 @@ import onnx
 from onnx import TensorProto, helper
 
 import taper
+from benchmarks.memory import read_status, reset_peak
 from taper.onnx.files import read_model
 
 MODELS = ("resnet50", "mobilenet_v2", "vit", "minilm", "bert", "gpt2")
 _WIDTH, _LAYERS = 8192, 10
 
 
-def _read_status(field: str) -> int:
-    found = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.M)
-    assert found
-    return int(found[1]) * 1024
-
-
 def measure(path: Path) -> dict[str, int]:
     """The resident bytes that compiling adds, to a process that has compiled before."""
     small = '<ir_version: 10, opset_import: ["": 21]> g (float[8,8] x) => (y) { y = MatMul(x, x) }'
     taper.compile(onnx.parser.parse_model(small))
-    # This resets the peak.
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _read_status("VmRSS")
+    reset_peak()
+    before = read_status("VmRSS")
     program = taper.compile(path)
-    figures = {"peak": _read_status("VmHWM") - before, "kept": _read_status("VmRSS") - before}
+    figures = {"peak": read_status("VmHWM") - before, "kept": read_status("VmRSS") - before}
     del program
     return {"weights": sum(each.nbytes for each in read_model(path).arrays.values())} | figures
 

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import random
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
-from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +16,8 @@ import torch
 
 import taper
 from benchmarks import models, onnx_export
-from benchmarks.run import print_table
+from benchmarks.tables import print_table
+from benchmarks.turns import median_ratio, take_turns, timed
 
 _LEAST_SECONDS = 20
 _RATIOS = [("onnx", "pytorch"), ("opset 14", "pytorch"), ("onnx", "onnxruntime")]
@@ -56,22 +54,9 @@ def measure(name: str, threads: int, rounds: int) -> dict[str, list[float]]:
     with torch.no_grad():
         expected = list(flat(*flat.inputs))
     for contender, function in functions.items():
-        error = models.relative_error(list(map(torch.as_tensor, function(inputs))), expected)
-        if not error <= models.TOLERANCE:
-            raise SystemExit(f"{contender} differs from eager by {error:.1e} of the largest output")
-
-    order = list(functions)
-    times: dict[str, list[float]] = {contender: [] for contender in order}
-    shuffler = random.Random(0)
-    end = time.perf_counter() + _LEAST_SECONDS
-    while len(times["onnx"]) < rounds or time.perf_counter() < end:
-        for contender in shuffler.sample(order, len(order)):
-            # The first call finds the caches full of the previous contender's data.
-            functions[contender](inputs)
-            start = time.perf_counter()
-            functions[contender](inputs)
-            times[contender].append(time.perf_counter() - start)
-    return times
+        models.check_error(contender, list(map(torch.as_tensor, function(inputs))), expected)
+    turns = {name: timed(partial(function, inputs)) for name, function in functions.items()}
+    return take_turns(turns, rounds, _LEAST_SECONDS)
 
 
 def main() -> None:
@@ -86,10 +71,8 @@ def main() -> None:
         print(f"measuring {name}", file=sys.stderr, flush=True)
         times = measure(name, options.threads, options.rounds)
         calls[name] = {contender: statistics.median(each) for contender, each in times.items()}
-        # The machine's speed jumps between levels, which cancel only within a round.
         ratios[name] = {
-            f"{over} / {under}": statistics.median(map(truediv, times[over], times[under]))
-            for over, under in _RATIOS
+            f"{over} / {under}": median_ratio(times[over], times[under]) for over, under in _RATIOS
         }
     print_table("Milliseconds a call", calls, 1e3, [])
     print_table("The median ratio within a round, in percent", ratios, 100, [])

@@ -69,6 +69,11 @@ void taper_rt_release(TaperCall *call, int64_t weight);
 /// Nonzero if the call has failed.
 int64_t taper_rt_failed(TaperCall *call);
 
+/// Says, for a profile, which of the program's sites makes the next launch, how
+/// many arithmetic operations that takes, and how many bytes it moves.
+void taper_rt_announce(TaperCall *call, int64_t site, int64_t operations,
+                       int64_t bytes);
+
 /// Runs items [0, count) and waits for them. Ranges of `grain` items are worth
 /// handing to another thread, and a thread should get consecutive ranges.
 /// Returns nonzero if the call has failed.

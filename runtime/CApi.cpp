@@ -47,13 +47,21 @@ static std::vector<TaperSpec> convertSpecs(std::span<const TensorSpec> specs) {
 
 const char *taper_last_error() { return lastError.c_str(); }
 
-TaperProgram *taper_load(const char *path) {
-  Expected<SavedProgram> saved = loadProgram(path);
+static TaperProgram *load(const char *path, Weights weights) {
+  Expected<SavedProgram> saved = loadProgram(path, weights);
   if (saved.failed())
     return fail(saved.error());
   const Signature &signature = saved->program->getSignature();
   return new TaperProgram{saved->program, convertSpecs(signature.inputs),
                           convertSpecs(signature.outputs)};
+}
+
+TaperProgram *taper_load(const char *path) {
+  return load(path, Weights::Copied);
+}
+
+TaperProgram *taper_load_mapped(const char *path) {
+  return load(path, Weights::Mapped);
 }
 
 void taper_free_program(TaperProgram *program) { delete program; }

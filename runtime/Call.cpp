@@ -2,12 +2,24 @@
 
 #include <bit>
 #include <charconv>
+#include <chrono>
 
 namespace taper::runtime {
 
 static constinit Shelf<Workspace, 64> idleWorkspaces;
 
 void releaseIdleWorkspaces() { idleWorkspaces.clear(); }
+
+Profile *&getThreadProfile() {
+  static thread_local Profile *profile = nullptr;
+  return profile;
+}
+
+static int64_t readClock() {
+  return std::chrono::nanoseconds(
+             std::chrono::steady_clock::now().time_since_epoch())
+      .count();
+}
 
 Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes) {
   std::optional<int64_t> bytes = getDenseBytes(dtype, sizes);
@@ -49,8 +61,7 @@ std::string formatMessage(std::string_view text,
 using namespace taper::runtime;
 
 TaperCall::TaperCall(const ProgramCode &code, Team &team)
-    : code(code), team(team),
-      workspace(idleWorkspaces.take([](const Workspace &) { return true; })),
+    : code(code), team(team), workspace(idleWorkspaces.take()),
       results(code.signature.outputs.size()) {
   if (!workspace)
     workspace = std::make_unique<Workspace>();
@@ -119,6 +130,14 @@ void TaperCall::swapCells(int64_t first, int64_t second) {
   std::swap(cellContents[first], cellContents[second]);
 }
 
+void TaperCall::announce(int64_t site, int64_t operations, int64_t bytes) {
+  if (!profile)
+    return;
+  announced =
+      &profile->emplace_back(LaunchRecord{code.sites[site], operations, bytes});
+  announced->start = announced->end = readClock();
+}
+
 void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
                        int64_t count, int64_t grain, int64_t scratchBytes) {
   if (hasFailed() || count <= 0)
@@ -153,6 +172,8 @@ void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
                       shared.scratch + thread * shared.scratchStride);
       },
       &context);
+  if (announced)
+    announced->end = readClock();
 }
 
 void TaperCall::fail(int64_t message, std::span<const int64_t> values) {
@@ -195,6 +216,11 @@ void taper_rt_swap(TaperCall *call, int64_t first, int64_t second) {
 }
 
 int64_t taper_rt_failed(TaperCall *call) { return call->hasFailed(); }
+
+void taper_rt_announce(TaperCall *call, int64_t site, int64_t operations,
+                       int64_t bytes) {
+  call->announce(site, operations, bytes);
+}
 
 int64_t taper_rt_launch(TaperCall *call, TaperKernel *kernel,
                         const int64_t *arguments, int64_t count, int64_t grain,

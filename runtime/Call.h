@@ -41,6 +41,7 @@ public:
   void *fillCell(int64_t index, std::span<const int64_t> sizes,
                  int64_t elementBytes);
   void swapCells(int64_t first, int64_t second);
+  void announce(int64_t site, int64_t operations, int64_t bytes);
   void launch(TaperKernel *kernel, const int64_t *arguments, int64_t count,
               int64_t grain, int64_t scratchBytes);
   void fail(int64_t message, std::span<const int64_t> values);
@@ -74,4 +75,7 @@ private:
   std::vector<TaperInput> cellContents;
   std::atomic<bool> failed = false;
   taper::runtime::Status status;
+  taper::runtime::Profile *profile = taper::runtime::getThreadProfile();
+  /// Its end is set by the launch that follows.
+  taper::runtime::LaunchRecord *announced = nullptr;
 };

@@ -23,20 +23,30 @@ static uint64_t mix(uint64_t lane, uint64_t word) {
   return std::rotl(lane + word * kPrime2, 31) * kPrime1;
 }
 
-uint64_t checksum(std::string_view bytes) {
-  uint64_t length = bytes.size();
+Checksum::Checksum() : lanes{kPrime1 + kPrime2, kPrime2, 0, -kPrime1} {}
+
+void Checksum::add(std::string_view &bytes) {
+  // Copies cannot alias the bytes, so they stay in registers.
+  std::array<uint64_t, 4> sums = lanes;
+  std::string_view rest = bytes;
+  while (rest.size() >= sizeof sums)
+    for (uint64_t &lane : sums)
+      lane = mix(lane, consume<uint64_t>(rest));
+  lanes = sums;
+  length += bytes.size() - rest.size();
+  bytes = rest;
+}
+
+uint64_t Checksum::finish(std::string_view bytes) {
+  add(bytes);
   uint64_t hash = kPrime5;
-  if (length >= 32) {
-    uint64_t lanes[] = {kPrime1 + kPrime2, kPrime2, 0, -kPrime1};
-    while (bytes.size() >= 32)
-      for (uint64_t &lane : lanes)
-        lane = mix(lane, consume<uint64_t>(bytes));
+  if (length) {
     hash = std::rotl(lanes[0], 1) + std::rotl(lanes[1], 7) +
            std::rotl(lanes[2], 12) + std::rotl(lanes[3], 18);
     for (uint64_t lane : lanes)
       hash = (hash ^ mix(0, lane)) * kPrime1 + kPrime4;
   }
-  hash += length;
+  hash += length + bytes.size();
 
   while (bytes.size() >= 8)
     hash = std::rotl(hash ^ mix(0, consume<uint64_t>(bytes)), 27) * kPrime1 +
@@ -51,5 +61,7 @@ uint64_t checksum(std::string_view bytes) {
   hash = (hash ^ hash >> 29) * kPrime3;
   return hash ^ hash >> 32;
 }
+
+uint64_t checksum(std::string_view bytes) { return Checksum().finish(bytes); }
 
 } // namespace taper::runtime

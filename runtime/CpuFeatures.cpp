@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace taper::runtime {
@@ -28,6 +30,12 @@ struct Feature {
   Register where;
   int bit;
   State state;
+};
+
+/// A bit of AT_HWCAP, by which Linux describes an AArch64 processor.
+struct Capability {
+  std::string_view name;
+  int bit;
 };
 
 } // namespace
@@ -76,13 +84,11 @@ static constexpr Feature kFeatures[] = {
     {"tbm", kExtended, 0, Ecx, 21, None},
 };
 
-static const Feature *findFeature(std::string_view name) {
-  const Feature *feature = std::ranges::find(kFeatures, name, &Feature::name);
-  return feature == std::end(kFeatures) ? nullptr : feature;
-}
+static constexpr Capability kCapabilities[] = {{"fp-armv8", 0}, {"neon", 1}};
 
 bool affectsGeneratedCode(std::string_view feature) {
-  return findFeature(feature);
+  return std::ranges::count(kFeatures, feature, &Feature::name) ||
+         std::ranges::count(kCapabilities, feature, &Capability::name);
 }
 
 #if defined(__x86_64__)
@@ -103,11 +109,6 @@ static bool isPresent(const Feature &feature) {
   return (preserved & feature.state) == feature.state &&
          hasBit(feature.leaf, feature.subleaf, feature.where, feature.bit);
 }
-#else
-static constexpr std::string_view kArchitecture = "of another kind";
-
-static bool isPresent(const Feature &) { return false; }
-#endif
 
 static bool hasFeature(std::string_view name) {
   // CPUID traps to the hypervisor, so ask only once.
@@ -120,6 +121,20 @@ static bool hasFeature(std::string_view name) {
   }();
   return std::ranges::find(present, name) != present.end();
 }
+#elif defined(__aarch64__)
+static constexpr std::string_view kArchitecture = "aarch64";
+
+static bool hasFeature(std::string_view name) {
+  static_assert(HWCAP_FP == 1 << 0 && HWCAP_ASIMD == 1 << 1);
+  return std::ranges::any_of(kCapabilities, [&](const Capability &each) {
+    return each.name == name && (getauxval(AT_HWCAP) >> each.bit & 1);
+  });
+}
+#else
+static constexpr std::string_view kArchitecture = "of another kind";
+
+static bool hasFeature(std::string_view) { return false; }
+#endif
 
 Status checkCpu(const CpuRequirements &requirements) {
   if (requirements.architecture != kArchitecture)

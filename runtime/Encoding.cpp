@@ -36,9 +36,13 @@ static void visitFields(Is<Image> auto &image, auto &visit) {
   visit(image.bytes, image.relocations, image.prepareOffset, image.mainOffset);
 }
 
+static void visitFields(Is<LaunchSite> auto &site, auto &visit) {
+  visit(site.kernel, site.operatorName, site.modulePath, site.position);
+}
+
 static void visitFields(Is<ProgramCode> auto &code, auto &visit) {
-  visit(code.cpu, code.signature, code.image, code.messages,
-        code.constantBytes);
+  visit(code.cpu, code.signature, code.image, code.messages, code.constantBytes,
+        code.sites);
 }
 
 namespace {

@@ -1,7 +1,7 @@
 // Reading and writing whole files.
 #pragma once
 
-#include "runtime/Status.h"
+#include "runtime/Memory.h"
 
 #include <cstdint>
 #include <span>
@@ -21,6 +21,7 @@ public:
   uint64_t size() const { return length; }
   /// Fills `buffer` unless the file ends first, and returns the bytes read.
   Expected<size_t> read(uint64_t offset, std::span<char> buffer) const;
+  Expected<Pages> map() const { return Pages::map(descriptor, length); }
 
 private:
   InputFile(std::string path, int descriptor)

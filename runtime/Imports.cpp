@@ -12,9 +12,10 @@
 
 namespace taper::runtime {
 
-// LLVM passes a 16-bit float in the low bits of a vector register, as it would
-// a `float`. That type stands in for it here, since not every C++ compiler has
-// the real ones. For the same reason libgcc may lack these routines.
+// On x86-64 and AArch64, LLVM passes a 16-bit float in the low bits of a vector
+// register, as it would a `float`. That type stands in for it here, since not
+// every C++ compiler has the real ones. For the same reason libgcc may lack
+// these routines.
 using Float16Register = float;
 
 /// Rounds to nearest, ties to even.
@@ -78,6 +79,7 @@ struct Import {
 
 void *findImport(const std::string &name) {
   static const Import imports[] = {
+      {"taper_rt_announce", &taper_rt_announce},
       {"taper_rt_arena", &taper_rt_arena},
       {"taper_rt_cells", &taper_rt_cells},
       {"taper_rt_fail", &taper_rt_fail},

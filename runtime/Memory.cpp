@@ -1,7 +1,10 @@
 #include "runtime/Memory.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
+#include <cstring>
+#include <deque>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -48,6 +51,16 @@ Expected<Pages> Pages::allocate(uint64_t bytes) {
   return pages;
 }
 
+Expected<Pages> Pages::map(int descriptor, uint64_t bytes) {
+  void *mapping = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (mapping == MAP_FAILED)
+    return Error{std::string("it cannot be mapped: ") + std::strerror(errno)};
+  Pages pages;
+  pages.start = static_cast<char *>(mapping);
+  pages.length = bytes;
+  return pages;
+}
+
 Status Pages::reserve(uint64_t bytes) {
   if (start && bytes <= length)
     return {};
@@ -60,17 +73,94 @@ Status Pages::reserve(uint64_t bytes) {
 }
 
 namespace {
+
 /// Lies just before a buffer's data. One of its pointers is set.
 struct BufferHeader {
   void *allocation;
   Pages *pages;
 };
+
+/// The pages of freed buffers. A training step frees hundreds, and asks for the
+/// same sizes again.
+class Recycler {
+public:
+  /// The smallest that fits without much waste, or else null.
+  std::unique_ptr<Pages> take(uint64_t bytes) {
+    std::unique_ptr<Pages> pages;
+    ifFree([&] {
+      auto best = idle.end();
+      for (auto each = idle.begin(); each != idle.end(); ++each)
+        if (uint64_t size = (*each)->size();
+            bytes <= size && size <= 2 * bytes &&
+            (best == idle.end() || size <= (*best)->size()))
+          best = each;
+      if (best == idle.end())
+        return;
+      pages = std::move(*best);
+      idleBytes -= pages->size();
+      idle.erase(best);
+    });
+    return pages;
+  }
+
+  void noteUse(const Pages &pages) { usedBytes += pages.size(); }
+
+  /// The oldest go once more are idle than twice the most that were lately in
+  /// use.
+  void put(std::unique_ptr<Pages> pages) {
+    constexpr uint64_t mostBytes = uint64_t(2) << 30;
+    constexpr size_t mostBuffers = 2048;
+    uint64_t used = usedBytes.fetch_sub(pages->size());
+    if (pages->size() > mostBytes / 4)
+      return;
+    ifFree([&] {
+      if (++puts % (2 * mostBuffers) == 0)
+        earlierPeak = std::exchange(peakBytes, 0);
+      peakBytes = std::max(peakBytes, used);
+      idleBytes += pages->size();
+      idle.push_back(std::move(pages));
+      while (idleBytes >
+                 std::min(2 * std::max(peakBytes, earlierPeak), mostBytes) ||
+             idle.size() > mostBuffers) {
+        idleBytes -= idle.front()->size();
+        idle.pop_front();
+      }
+    });
+  }
+
+  void clear() {
+    ifFree([&] {
+      idle.clear();
+      idleBytes = peakBytes = earlierPeak = 0;
+    });
+  }
+
+private:
+  /// It never waits, since a fork may have copied the lock while it was held.
+  template <typename Body>
+  void ifFree(Body body) {
+    if (isBusy.test_and_set(std::memory_order_acquire))
+      return;
+    body();
+    isBusy.clear(std::memory_order_release);
+  }
+
+  std::atomic_flag isBusy;
+  std::atomic<uint64_t> usedBytes = 0;
+  std::deque<std::unique_ptr<Pages>> idle;
+  uint64_t idleBytes = 0, peakBytes = 0, earlierPeak = 0, puts = 0;
+};
+
 } // namespace
 
 /// Below this, malloc reuses its memory.
 static constexpr uint64_t kLeastRecycled = 128 << 10;
-static constexpr uint64_t kMostRecycled = 128 << 20;
-static constinit Shelf<Pages, 8> idleBuffers;
+
+/// Buffers may come and go in the constructors and destructors of globals.
+static Recycler &getRecycler() {
+  static Recycler &recycler = *new Recycler;
+  return recycler;
+}
 
 Expected<Buffer> allocateBuffer(uint64_t bytes) {
   if (bytes > kMostBytes)
@@ -87,15 +177,14 @@ Expected<Buffer> allocateBuffer(uint64_t bytes) {
            (alignUp(address + sizeof header, kCacheLine) - address);
   } else {
     uint64_t needed = bytes + kCacheLine;
-    std::unique_ptr<Pages> pages = idleBuffers.take([&](const Pages &idle) {
-      return needed <= idle.size() && idle.size() <= 2 * needed;
-    });
+    std::unique_ptr<Pages> pages = getRecycler().take(needed);
     if (!pages) {
       Expected<Pages> fresh = Pages::allocate(needed);
       if (fresh.failed())
         return outOfMemory(bytes);
       pages = std::make_unique<Pages>(std::move(*fresh));
     }
+    getRecycler().noteUse(*pages);
     data = pages->data() + kCacheLine;
     header.pages = pages.release();
   }
@@ -106,11 +195,10 @@ Expected<Buffer> allocateBuffer(uint64_t bytes) {
 void BufferDeleter::operator()(void *data) const {
   BufferHeader header = static_cast<BufferHeader *>(data)[-1];
   std::free(header.allocation);
-  std::unique_ptr<Pages> pages(header.pages);
-  if (pages && pages->size() <= kMostRecycled)
-    idleBuffers.put(std::move(pages));
+  if (header.pages)
+    getRecycler().put(std::unique_ptr<Pages>(header.pages));
 }
 
-void releaseIdleBuffers() { idleBuffers.clear(); }
+void releaseIdleBuffers() { getRecycler().clear(); }
 
 } // namespace taper::runtime

@@ -16,7 +16,7 @@ constexpr uint64_t alignUp(uint64_t value, uint64_t alignment) {
   return (value + alignment - 1) / alignment * alignment;
 }
 
-/// Zeroed pages from the kernel, huge ones if they are worth it.
+/// Memory that is mapped from the kernel.
 class Pages {
 public:
   Pages() = default;
@@ -28,7 +28,10 @@ public:
   }
   ~Pages();
 
+  /// Zeroed pages, and huge ones if they are worth it.
   static Expected<Pages> allocate(uint64_t bytes);
+  /// The start of an open file, to be read only.
+  static Expected<Pages> map(int descriptor, uint64_t bytes);
   /// Ensures room for `bytes`. Growing loses the contents.
   Status reserve(uint64_t bytes);
 
@@ -56,17 +59,12 @@ void releaseIdleBuffers();
 template <typename T, size_t N>
 class Shelf {
 public:
-  /// Returns an object that `fits`, or null.
-  template <typename Predicate>
-  std::unique_ptr<T> take(Predicate fits) {
-    for (std::atomic<T *> &slot : slots) {
-      if (!slot.load(std::memory_order_relaxed))
-        continue;
-      std::unique_ptr<T> item(slot.exchange(nullptr));
-      if (item && fits(*item))
-        return item;
-      item.reset(slot.exchange(item.release()));
-    }
+  /// Null if there is none.
+  std::unique_ptr<T> take() {
+    for (std::atomic<T *> &slot : slots)
+      if (slot.load(std::memory_order_relaxed))
+        if (T *item = slot.exchange(nullptr))
+          return std::unique_ptr<T>(item);
     return nullptr;
   }
 

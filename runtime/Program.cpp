@@ -16,10 +16,8 @@ Expected<std::shared_ptr<Program>> Program::create(ProgramCode code) {
   if (executable.failed())
     return executable.error();
 
-  std::vector<size_t> offsets;
   int64_t total = 0;
   for (int64_t bytes : code.constantBytes) {
-    offsets.push_back(total);
     if (bytes < 0 ||
         __builtin_add_overflow(total, alignUp(bytes, kCacheLine), &total))
       return Error{"the program's constants are larger than any memory"};
@@ -31,11 +29,19 @@ Expected<std::shared_ptr<Program>> Program::create(ProgramCode code) {
   std::shared_ptr<Program> program(new Program);
   program->code = std::move(code);
   program->executable = std::move(*executable);
-  program->memory = std::move(*memory);
-  program->constantsBytes = total;
-  for (size_t offset : offsets)
-    program->constants.push_back(program->memory.data() + offset);
+  program->placeConstants(std::move(*memory), 0);
   return program;
+}
+
+void Program::placeConstants(Pages pages, size_t offset) {
+  memory = std::move(pages);
+  char *start = memory.data() + offset, *end = start;
+  constants.clear();
+  for (int64_t bytes : code.constantBytes) {
+    constants.push_back(end);
+    end += alignUp(bytes, kCacheLine);
+  }
+  allConstants = {start, end};
 }
 
 Program::~Program() {

@@ -3,6 +3,7 @@
 
 #include "runtime/CpuFeatures.h"
 #include "runtime/Image.h"
+#include "runtime/Profile.h"
 #include "runtime/Strided.h"
 
 #include <functional>
@@ -18,6 +19,8 @@ struct ProgramCode {
   std::vector<std::string> messages;
   /// The size of each constant that `taper_prepare` fills.
   std::vector<int64_t> constantBytes;
+  /// What `taper_rt_announce` refers to.
+  std::vector<LaunchSite> sites;
 };
 
 /// An output of one call: dense, in the axis order that the signature gives.
@@ -55,10 +58,12 @@ public:
   const ProgramCode &getCode() const { return code; }
   const Signature &getSignature() const { return code.signature; }
   /// All constants in order, each starting on a cache line.
-  std::span<char> getConstants() { return {memory.data(), constantsBytes}; }
+  std::span<char> getConstants() { return allConstants; }
   std::string_view getConstants() const {
-    return {memory.data(), constantsBytes};
+    return {allConstants.data(), allConstants.size()};
   }
+  /// Replaces them by those at `offset` in `pages`.
+  void placeConstants(Pages pages, size_t offset);
 
 private:
   Program() = default;
@@ -66,7 +71,7 @@ private:
   ProgramCode code;
   Pages executable;
   Pages memory;
-  size_t constantsBytes = 0;
+  std::span<char> allConstants;
   std::vector<void *> constants;
 
   /// Whether the calls so far had work for several threads.

@@ -105,7 +105,7 @@ class Loader {
 public:
   explicit Loader(InputFile file) : file(std::move(file)) {}
 
-  Expected<SavedProgram> load() {
+  Expected<SavedProgram> load(Weights weights) {
     if (Status status = readTable(); status.failed())
       return status.error();
     const Section *codeSection = find(kCode), *constants = find(kConstants);
@@ -126,7 +126,10 @@ public:
     std::span<char> memory = (*program)->getConstants();
     if (memory.size() != constants->bytes)
       return damaged("its weights do not fit its code");
-    if (Status status = read(*constants, memory, "weights"); status.failed())
+    if (Status status = weights == Weights::Mapped
+                            ? map(*constants, **program)
+                            : read(*constants, memory, "weights");
+        status.failed())
       return status.error();
 
     SavedProgram saved = {*program, {}};
@@ -142,6 +145,10 @@ public:
 private:
   static Error damaged(const std::string &reason) {
     return {"the file is damaged: " + reason};
+  }
+
+  static Error wrongChecksum(const std::string &what) {
+    return damaged("the checksum of its " + what + " is wrong");
   }
 
   Status readTable() {
@@ -199,7 +206,32 @@ private:
     if (count.failed())
       return count.error();
     if (*count != buffer.size() || checksum(asText(buffer)) != section.checksum)
-      return damaged(std::string("the checksum of its ") + what + " is wrong");
+      return wrongChecksum(what);
+    return {};
+  }
+
+  /// The checksum goes through a small buffer, so that pages which no call
+  /// reads never count as the process's.
+  Status map(const Section &section, Program &program) const {
+    if (section.offset % kCacheLine)
+      return damaged("its weights are misaligned");
+    std::string buffer(256 << 10, '\0');
+    std::string_view rest;
+    Checksum sum;
+    for (uint64_t done = 0; done < section.bytes; done += buffer.size()) {
+      buffer.resize(std::min<uint64_t>(buffer.size(), section.bytes - done));
+      Expected<size_t> count = file.read(section.offset + done, buffer);
+      if (count.failed())
+        return count.error();
+      rest = {buffer.data(), *count};
+      sum.add(rest);
+    }
+    if (sum.finish(rest) != section.checksum)
+      return wrongChecksum("weights");
+    Expected<Pages> pages = file.map();
+    if (pages.failed())
+      return pages.error();
+    program.placeConstants(std::move(*pages), section.offset);
     return {};
   }
 
@@ -209,11 +241,11 @@ private:
 
 } // namespace
 
-Expected<SavedProgram> loadProgram(const std::string &path) {
+Expected<SavedProgram> loadProgram(const std::string &path, Weights weights) {
   Expected<InputFile> file = InputFile::open(path);
   if (file.failed())
     return file.error();
-  Expected<SavedProgram> saved = Loader(std::move(*file)).load();
+  Expected<SavedProgram> saved = Loader(std::move(*file)).load(weights);
   if (saved.failed())
     return Error{"cannot load '" + path + "': " + saved.error().message};
   return saved;

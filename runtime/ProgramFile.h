@@ -15,6 +15,13 @@ struct SavedProgram {
   std::string structure;
 };
 
-Expected<SavedProgram> loadProgram(const std::string &path);
+enum class Weights : uint8_t {
+  Copied,
+  /// The file must not be written to while the program lives.
+  Mapped,
+};
+
+Expected<SavedProgram> loadProgram(const std::string &path,
+                                   Weights weights = Weights::Copied);
 
 } // namespace taper::runtime

@@ -7,6 +7,11 @@ packages="
   clang-22 lld-22 clang-tidy-22 clang-format-22
   cmake ninja-build ccache libgtest-dev libgomp1 python3-dev python3-venv
 "
+# The tests run AArch64 code under an emulator.
+if [ "$(uname -m)" = x86_64 ]; then
+  packages="$packages  qemu-user libstdc++-12-dev-arm64-cross libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+"
+fi
 
 if ! command -v apt-get >/dev/null; then
   echo "Without apt-get, assuming that the equivalents of these are installed:$packages" >&2

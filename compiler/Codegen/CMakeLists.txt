@@ -1,16 +1,19 @@
 taper_library(TaperCodegen SOURCES
+  Common/Attention.cpp
   Common/Contraction.cpp
   Common/Fusion.cpp
   Common/Indexing.cpp
   Common/Layout.cpp
   Common/MemoryPlan.cpp
   Common/Normalise.cpp
+  Common/Reduction.cpp
   Common/Schedule.cpp
   Common/ScheduleQueries.cpp
   Common/Segments.cpp
   Common/SizeAnalysis.cpp
   Common/Staging.cpp
   Cpu/Arithmetic.cpp
+  Cpu/Attention.cpp
   Cpu/CodeBuilder.cpp
   Cpu/Compile.cpp
   Cpu/Contractions.cpp
@@ -26,8 +29,13 @@ taper_library(TaperCodegen SOURCES
   Cpu/ObjectEmitter.cpp
   Cpu/Reductions.cpp
   Cpu/Sequential.cpp
+  Cpu/Shuffles.cpp
+  Cpu/Sites.cpp
   Cpu/Sorting.cpp
+  Cpu/Targets.cpp
+  Cpu/Tiles.cpp
   Cpu/Tiling.cpp
+  Cpu/Winograd.cpp
   Passes.cpp
   LINK TaperCore TaperScalarLowering
 )

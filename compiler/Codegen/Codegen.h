@@ -1,6 +1,8 @@
 // Turns a core function into machine code for the ABI of runtime/Abi.h.
 #pragma once
 
+#include "compiler/Core/Origin.h"
+
 #include "mlir/IR/BuiltinAttributeInterfaces.h"
 #include "mlir/IR/BuiltinOps.h"
 
@@ -18,8 +20,17 @@ struct CpuTarget {
   /// The width of the kernels' vectors: 16, 32 or 64, or 0 for the processor's
   /// own. LLVM runs any width anywhere, so tests can try each.
   int vectorBytes = 0;
+  /// Of one core's second-level cache.
+  int64_t cacheBytes = 512 << 10;
+  bool allowsWinograd = true;
 
   static CpuTarget host();
+};
+
+/// A place that launches a kernel, as a profile names it.
+struct Site {
+  std::string kernel;
+  core::Origin origin;
 };
 
 /// Everything that compiling yields. It does not depend on the weights' values.
@@ -31,6 +42,8 @@ struct Artifact {
   std::vector<std::string> messages;
   /// The size of each constant that `taper_prepare` fills.
   std::vector<int64_t> constantBytes;
+  /// What `taper_rt_announce` refers to.
+  std::vector<Site> sites;
 };
 
 /// Keeps compiled kernels between programs. Called from several threads.

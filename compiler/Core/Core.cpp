@@ -123,9 +123,11 @@ Elementwise toElementwise(Combiner combiner) {
   llvm_unreachable("unknown combiner");
 }
 
-void inlineComposites(Operation *root) {
+void inlineComposites(Operation *root, function_ref<bool(Operation *)> stays) {
   // The walk is post-order, so inner composites are gone before their parent.
-  root->walk([](CompositeOp composite) {
+  root->walk([&](CompositeOp composite) {
+    if (stays && stays(composite))
+      return;
     Block &body = composite.getBody().front();
     for (auto [argument, input] :
          llvm::zip_equal(body.getArguments(), composite.getInputs()))

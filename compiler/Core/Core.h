@@ -78,6 +78,7 @@ mlir::TypedAttr getIdentity(Combiner combiner, mlir::Type type);
 Elementwise toElementwise(Combiner combiner);
 
 /// Replaces every composite below `root` by its body.
-void inlineComposites(mlir::Operation *root);
+void inlineComposites(mlir::Operation *root,
+                      llvm::function_ref<bool(mlir::Operation *)> stays = {});
 
 } // namespace taper::core

@@ -168,7 +168,8 @@ LogicalResult refuseOperatorCalls(ModuleOp module) {
   return success(reported.empty());
 }
 
-LogicalResult WeightData::append(ElementsAttr weight, Location loc) {
+LogicalResult WeightData::append(ElementsAttr weight, Location loc,
+                                 bool needsAlignment) {
   ShapedType type = weight.getShapedType();
   std::optional<DType> dtype = getDType(type.getElementType(), false);
   if (!dtype)
@@ -199,7 +200,8 @@ LogicalResult WeightData::append(ElementsAttr weight, Location loc) {
     return emitError(loc) << "a weight of type " << type << " cannot have "
                           << bytes.size() << " bytes";
   // A blob in text or bytecode may state any alignment.
-  if (!isAddrAligned(llvm::Align(getElementBytes(*dtype)), bytes.data()))
+  if (needsAlignment &&
+      !isAddrAligned(llvm::Align(getElementBytes(*dtype)), bytes.data()))
     bytes = copies.emplace_back(bytes.begin(), bytes.end());
   pointers.push_back(bytes.data());
   return success();

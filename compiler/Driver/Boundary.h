@@ -24,7 +24,8 @@ mlir::LogicalResult refuseOperatorCalls(mlir::ModuleOp module);
 class WeightData {
 public:
   /// Reports at `loc` a weight whose values are missing.
-  mlir::LogicalResult append(mlir::ElementsAttr weight, mlir::Location loc);
+  mlir::LogicalResult append(mlir::ElementsAttr weight, mlir::Location loc,
+                             bool needsAlignment);
   std::span<const void *const> getPointers() const { return pointers; }
 
 private:

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Compile.h"
 
 #include "compiler/Codegen/Codegen.h"
+#include "compiler/Codegen/Cpu/Targets.h"
 #include "compiler/Codegen/Upstream/Upstream.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Cache.h"
@@ -9,6 +10,8 @@
 
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
+#include "llvm/Support/Process.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
 
@@ -85,6 +88,13 @@ private:
   DenseMap<const char *, int> readers;
 };
 
+/// What a program takes from its module beside the code.
+struct Interface {
+  runtime::Signature signature;
+  std::vector<ElementsAttr> attributes;
+  WeightData weights;
+};
+
 } // namespace
 
 static const codegen::CpuTarget &getTarget() {
@@ -131,12 +141,21 @@ static DiskCache::Key getProgramKey(ModuleOp module,
           target.cpu,
           target.features,
           std::to_string(target.vectorBytes),
+          std::to_string(target.cacheBytes),
+          target.allowsWinograd ? "winograd" : "",
           text};
 }
 
+static DiskCache openCache() {
+  return DiskCache(
+      getCompilerIdentity().empty() ? "" : DiskCache::getDefaultFolder());
+}
+
+/// Leaves the objects that it linked in `objects`, unless that is null.
 static FailureOr<runtime::ProgramCode>
 generateCode(ModuleOp module, runtime::Signature signature,
-             const codegen::CpuTarget &target, const DiskCache &disk) {
+             const codegen::CpuTarget &target, const DiskCache &disk,
+             std::vector<std::string> *objects = nullptr) {
   KernelCache kernels(disk);
   FailureOr<codegen::Artifact> artifact =
       codegen::isLinalgModule(module)
@@ -147,9 +166,18 @@ generateCode(ModuleOp module, runtime::Signature signature,
   llvm::Expected<runtime::Image> image = link(artifact->objects);
   if (!image)
     return emitError(module.getLoc()) << llvm::toString(image.takeError());
-  return runtime::ProgramCode{getRequirements(target), std::move(signature),
-                              std::move(*image), std::move(artifact->messages),
-                              std::move(artifact->constantBytes)};
+  if (objects)
+    *objects = std::move(artifact->objects);
+  std::vector<runtime::LaunchSite> sites;
+  for (const auto &[kernel, origin] : artifact->sites)
+    sites.push_back(
+        {kernel, origin.operatorName, origin.modulePath, origin.position()});
+  return runtime::ProgramCode{getRequirements(target),
+                              std::move(signature),
+                              std::move(*image),
+                              std::move(artifact->messages),
+                              std::move(artifact->constantBytes),
+                              std::move(sites)};
 }
 
 static FailureOr<runtime::ProgramCode>
@@ -157,8 +185,13 @@ findOrGenerateCode(ModuleOp module, runtime::Signature signature,
                    int vectorBytes) {
   codegen::CpuTarget target = getTarget();
   target.vectorBytes = vectorBytes;
-  DiskCache disk(getCompilerIdentity().empty() ? ""
-                                               : DiskCache::getDefaultFolder());
+  std::string winograd =
+      llvm::sys::Process::GetEnv("TAPER_WINOGRAD").value_or("");
+  if (!llvm::is_contained({"", "0", "1"}, winograd))
+    return emitError(UnknownLoc::get(module.getContext()))
+           << "TAPER_WINOGRAD must be 0 or 1, not '" << winograd << "'";
+  target.allowsWinograd = winograd != "0";
+  DiskCache disk = openCache();
   DiskCache::Key key = getProgramKey(module, target);
   if (std::optional<std::string> entry = disk.find(key))
     if (auto code = runtime::decodeCode(*entry); !code.failed())
@@ -171,28 +204,38 @@ findOrGenerateCode(ModuleOp module, runtime::Signature signature,
   return code;
 }
 
+/// Lowers a TOSA module to Linalg first.
+static LogicalResult readInterface(ModuleOp module, Interface &interface) {
+  if (failed(refuseOperatorCalls(module)))
+    return failure();
+  if (codegen::isTosaModule(module) &&
+      failed(codegen::lowerTosaToLinalg(module)))
+    return failure();
+  FailureOr<runtime::Signature> signature = readSignature(module);
+  if (failed(signature))
+    return failure();
+  interface.signature = std::move(*signature);
+  bool isLinalg = codegen::isLinalgModule(module);
+  interface.attributes = isLinalg ? codegen::collectLinalgWeights(module)
+                                  : codegen::collectWeights(module);
+  for (ElementsAttr weight : interface.attributes)
+    if (failed(interface.weights.append(weight, module.getLoc(),
+                                        /*needsAlignment=*/isLinalg)))
+      return failure();
+  return success();
+}
+
 std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
                                                        int threads,
                                                        int vectorBytes,
                                                        bool consumesWeights) {
-  if (failed(refuseOperatorCalls(module)))
+  Interface interface;
+  if (failed(readInterface(module, interface)))
     return nullptr;
-  if (codegen::isTosaModule(module) &&
-      failed(codegen::lowerTosaToLinalg(module)))
-    return nullptr;
-  FailureOr<runtime::Signature> signature = readSignature(module);
-  if (failed(signature))
-    return nullptr;
-  std::vector<ElementsAttr> attributes =
-      codegen::isLinalgModule(module) ? codegen::collectLinalgWeights(module)
-                                      : codegen::collectWeights(module);
-  WeightData weights;
-  for (ElementsAttr weight : attributes)
-    if (failed(weights.append(weight, module.getLoc())))
-      return nullptr;
+  auto &[signature, attributes, weights] = interface;
 
   FailureOr<runtime::ProgramCode> code =
-      findOrGenerateCode(module, std::move(*signature), vectorBytes);
+      findOrGenerateCode(module, std::move(signature), vectorBytes);
   if (failed(code))
     return nullptr;
   runtime::ReleaseWeight release;
@@ -211,6 +254,32 @@ std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
     return nullptr;
   }
   return *program;
+}
+
+FailureOr<CrossCompiled> crossCompile(ModuleOp module, StringRef processor,
+                                      int vectorBytes) {
+  std::optional<codegen::CpuTarget> target = codegen::findTarget(processor);
+  if (!target)
+    return emitError(module.getLoc())
+           << "unknown processor '" << processor << "'";
+  target->vectorBytes = vectorBytes;
+  Interface interface;
+  if (failed(readInterface(module, interface)))
+    return failure();
+  CrossCompiled compiled;
+  for (auto [weight, data] :
+       llvm::zip(interface.attributes, interface.weights.getPointers()))
+    compiled.weights.emplace_back(
+        static_cast<const char *>(data),
+        weight.getNumElements() *
+            DataLayout().getTypeSize(weight.getElementType()).getFixedValue());
+  FailureOr<runtime::ProgramCode> code =
+      generateCode(module, std::move(interface.signature), *target, openCache(),
+                   &compiled.objects);
+  if (failed(code))
+    return failure();
+  compiled.code = runtime::encodeCode(*code);
+  return compiled;
 }
 
 } // namespace taper::driver

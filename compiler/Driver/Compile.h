@@ -4,6 +4,8 @@
 #include "mlir/IR/BuiltinOps.h"
 
 #include <memory>
+#include <string>
+#include <vector>
 
 namespace taper::runtime {
 class Program;
@@ -26,5 +28,22 @@ namespace taper::driver {
 std::shared_ptr<const runtime::Program>
 compileProgram(mlir::ModuleOp module, int threads = 0, int vectorBytes = 0,
                bool consumesWeights = false);
+
+/// What another processor needs to make a program, since only it can run the
+/// code that prepares the weights.
+struct CrossCompiled {
+  /// An encoded `runtime::ProgramCode`.
+  std::string code;
+  /// What `runtime::Program::prepare` takes.
+  std::vector<std::string> weights;
+  /// The ELF objects that the code was linked from.
+  std::vector<std::string> objects;
+};
+
+/// Compiles as `compileProgram` does, but for a processor that
+/// `codegen::findTarget` knows. Tests use it.
+mlir::FailureOr<CrossCompiled> crossCompile(mlir::ModuleOp module,
+                                            llvm::StringRef processor,
+                                            int vectorBytes = 0);
 
 } // namespace taper::driver

@@ -45,8 +45,11 @@ private:
   llvm::Error defineSymbols(Object &object);
   llvm::Error relocate(const Object &object, const ElfFile::Elf_Shdr &section);
   llvm::Expected<Address> resolve(const Object &object, uint32_t index) const;
-  llvm::Error apply(uint32_t type, uint64_t place, Address target,
-                    int64_t addend);
+  llvm::Error applyX86(uint32_t type, uint64_t place, Address target,
+                       int64_t addend);
+  llvm::Error applyAArch64(uint32_t type, uint64_t place, Address target,
+                           int64_t addend);
+  llvm::Error refuse(uint32_t type) const;
 
   uint64_t append(StringRef bytes, uint64_t alignment);
   template <typename Word>
@@ -55,11 +58,18 @@ private:
         &image.bytes[place], Word(value));
   }
   void writePointer(uint64_t place, Address target);
+  /// Sets `width` bits of an AArch64 instruction, from bit `first` up.
+  void writeField(uint64_t place, int first, int width, uint64_t value);
+  /// Points an ADRP at the 4 KiB page of the image that holds `offset`.
+  void writePage(uint64_t place, uint64_t offset);
+  /// Completes an ADRP, in an instruction that counts units of `bytes`.
+  void writePageOffset(uint64_t place, uint64_t offset, uint64_t bytes);
   /// A word of the image that will hold `target`.
   uint64_t getSlot(Address target);
   /// Code in the image that leads to `target`.
   uint64_t getEntry(Address target);
 
+  uint16_t machine = EM_NONE;
   runtime::Image image;
   std::vector<Object> objects;
   llvm::StringMap<uint64_t> definitions;
@@ -81,9 +91,12 @@ llvm::Error Linker::add(StringRef bytes) {
     return file.takeError();
   if (!file->getHeader().checkMagic() || file->getHeader().e_type != ET_REL)
     return createStringError("generated code is not an ELF object");
-  if (file->getHeader().e_machine != EM_X86_64)
+  if (!objects.empty() && file->getHeader().e_machine != machine)
+    return createStringError("generated code is for two kinds of processor");
+  machine = file->getHeader().e_machine;
+  if (machine != EM_X86_64 && machine != EM_AARCH64)
     return createStringError(
-        "unsupported processor: Taper links code for x86-64 only");
+        "unsupported processor: Taper links code for x86-64 and AArch64 only");
 
   Object &object = objects.emplace_back(Object{std::move(*file)});
   if (llvm::Error error = object.file.sections().moveInto(object.sections))
@@ -170,6 +183,23 @@ void Linker::writePointer(uint64_t place, Address target) {
   image.relocations.push_back({place, target.import.str()});
 }
 
+void Linker::writeField(uint64_t place, int first, int width, uint64_t value) {
+  uint64_t mask = llvm::maskTrailingOnes<uint64_t>(width) << first;
+  uint32_t instruction = llvm::support::endian::read32le(&image.bytes[place]);
+  write<uint32_t>(place, (instruction & ~mask) | (value << first & mask));
+}
+
+void Linker::writePage(uint64_t place, uint64_t offset) {
+  // The image starts on a page, so its pages are the processor's.
+  uint64_t pages = (offset >> 12) - (place >> 12);
+  writeField(place, 29, 2, pages);
+  writeField(place, 5, 19, pages >> 2);
+}
+
+void Linker::writePageOffset(uint64_t place, uint64_t offset, uint64_t bytes) {
+  writeField(place, 10, 12, (offset & 0xFFF) / bytes);
+}
+
 uint64_t Linker::getSlot(Address target) {
   auto [slot, isNew] = slots.try_emplace(target);
   if (isNew) {
@@ -183,17 +213,33 @@ uint64_t Linker::getEntry(Address target) {
   if (target.import.empty())
     return target.offset;
   auto [stub, isNew] = stubs.try_emplace(target);
-  if (isNew) {
+  if (!isNew)
+    return stub->second;
+  uint64_t slot = getSlot(target);
+  if (machine == EM_AARCH64) {
+    // A call may clobber x16 on its way, by the procedure call standard.
+    stub->second = append(std::string(12, '\0'), 4);
+    write<uint32_t>(stub->second, 0x90000010);     // adrp x16, slot
+    write<uint32_t>(stub->second + 4, 0xF9400210); // ldr x16, [x16, :lo12:slot]
+    write<uint32_t>(stub->second + 8, 0xD61F0200); // br x16
+    writePage(stub->second, slot);
+    writePageOffset(stub->second + 4, slot, 8);
+  } else {
     // jmp *slot(%rip)
-    uint64_t slot = getSlot(target);
     stub->second = append(StringRef("\xff\x25\0\0\0\0", 6), 8);
     write<uint32_t>(stub->second + 2, slot - (stub->second + 6));
   }
   return stub->second;
 }
 
-llvm::Error Linker::apply(uint32_t type, uint64_t place, Address target,
-                          int64_t addend) {
+llvm::Error Linker::refuse(uint32_t type) const {
+  return createStringError(
+      "unsupported relocation in generated code: " +
+      llvm::object::getELFRelocationTypeName(machine, type));
+}
+
+llvm::Error Linker::applyX86(uint32_t type, uint64_t place, Address target,
+                             int64_t addend) {
   switch (type) {
   case R_X86_64_64:
     writePointer(place, {target.import, target.offset + addend});
@@ -209,9 +255,62 @@ llvm::Error Linker::apply(uint32_t type, uint64_t place, Address target,
     write<uint32_t>(place, getSlot(target) + addend - place);
     break;
   default:
-    return createStringError(
-        "unsupported relocation in generated code: " +
-        llvm::object::getELFRelocationTypeName(EM_X86_64, type));
+    return refuse(type);
+  }
+  return llvm::Error::success();
+}
+
+/// The relocations of the small code model, from "ELF for the Arm 64-bit
+/// Architecture". The limit on the image's size keeps all but branches in
+/// range.
+llvm::Error Linker::applyAArch64(uint32_t type, uint64_t place, Address target,
+                                 int64_t addend) {
+  Address sum = {target.import, target.offset + addend};
+  auto offsetInUnits = [&](uint64_t bytes) -> llvm::Error {
+    uint64_t offset = getEntry(target) + addend;
+    if (offset % bytes)
+      return createStringError("generated code reads a misaligned constant");
+    writePageOffset(place, offset, bytes);
+    return llvm::Error::success();
+  };
+  switch (type) {
+  case R_AARCH64_ABS64:
+    writePointer(place, sum);
+    break;
+  case R_AARCH64_PREL32:
+  case R_AARCH64_PLT32:
+    write<uint32_t>(place, getEntry(target) + addend - place);
+    break;
+  case R_AARCH64_CALL26:
+  case R_AARCH64_JUMP26: {
+    auto distance = int64_t(getEntry(target) + addend - place);
+    if (!llvm::isInt<28>(distance))
+      return createStringError("unsupported program: its code exceeds 128 MiB");
+    writeField(place, 0, 26, distance >> 2);
+    break;
+  }
+  case R_AARCH64_ADR_PREL_PG_HI21:
+    writePage(place, getEntry(target) + addend);
+    break;
+  case R_AARCH64_ADD_ABS_LO12_NC:
+  case R_AARCH64_LDST8_ABS_LO12_NC:
+    return offsetInUnits(1);
+  case R_AARCH64_LDST16_ABS_LO12_NC:
+    return offsetInUnits(2);
+  case R_AARCH64_LDST32_ABS_LO12_NC:
+    return offsetInUnits(4);
+  case R_AARCH64_LDST64_ABS_LO12_NC:
+    return offsetInUnits(8);
+  case R_AARCH64_LDST128_ABS_LO12_NC:
+    return offsetInUnits(16);
+  case R_AARCH64_ADR_GOT_PAGE:
+    writePage(place, getSlot(sum));
+    break;
+  case R_AARCH64_LD64_GOT_LO12_NC:
+    writePageOffset(place, getSlot(sum), 8);
+    break;
+  default:
+    return refuse(type);
   }
   return llvm::Error::success();
 }
@@ -229,10 +328,12 @@ llvm::Error Linker::relocate(const Object &object,
         resolve(object, relocation.getSymbol(/*isMips64EL=*/false));
     if (!target)
       return target.takeError();
+    uint32_t type = relocation.getType(/*isMips64EL=*/false);
+    uint64_t place = *object.offsets[patched] + relocation.r_offset;
     if (llvm::Error error =
-            apply(relocation.getType(/*isMips64EL=*/false),
-                  *object.offsets[patched] + relocation.r_offset, *target,
-                  relocation.r_addend))
+            machine == EM_AARCH64
+                ? applyAArch64(type, place, *target, relocation.r_addend)
+                : applyX86(type, place, *target, relocation.r_addend))
       return error;
   }
   return llvm::Error::success();

@@ -216,6 +216,28 @@ nb::capsule compileModule(const Module &module, int threads, int vectorBytes,
   return wrapProgram(std::move(program));
 }
 
+using Blobs = std::vector<nb::bytes>;
+
+/// The code, the weights and the objects.
+std::tuple<nb::bytes, Blobs, Blobs>
+crossCompileModule(const Module &module, const std::string &processor,
+                   int vectorBytes) {
+  Module core = lowerModule(module, Stage::Core, {});
+  FailureOr<driver::CrossCompiled> compiled;
+  module.workspace->run([&] {
+    compiled = driver::crossCompile(*core.op, processor, vectorBytes);
+    return success(succeeded(compiled));
+  });
+  auto toBlobs = [](const std::vector<std::string> &strings) {
+    Blobs blobs;
+    for (const std::string &bytes : strings)
+      blobs.emplace_back(bytes.data(), bytes.size());
+    return blobs;
+  };
+  return {nb::bytes(compiled->code.data(), compiled->code.size()),
+          toBlobs(compiled->weights), toBlobs(compiled->objects)};
+}
+
 /// An element type's text, the shape and the row-major data.
 using Array = std::tuple<std::string, std::vector<int64_t>, nb::bytes>;
 
@@ -285,6 +307,8 @@ NB_MODULE(_compiler, scope) {
            nb::arg("data_dependent_sizes") = false)
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0, nb::arg("consumes_weights") = false)
+      .def("cross_compile", crossCompileModule, nb::arg("processor"),
+           nb::arg("vector_bytes") = 0)
       .def("find_deciding_arguments", findDecidingArguments)
       .def("refuse_missing_operators", refuseMissingOperators)
       .def("nesting", getNesting)

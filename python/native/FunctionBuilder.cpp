@@ -211,10 +211,12 @@ private:
       if (weight)
         return weight;
       workspace->weights.push_back(array);
+      uint64_t alignment =
+          llvm::MinAlign(data.size() / dataType.getNumElements(),
+                         reinterpret_cast<uintptr_t>(data.data()));
       return weight = DenseResourceElementsAttr::get(
                  dataType, *name,
-                 UnmanagedAsmResourceBlob::allocateWithAlign(
-                     data, data.size() / dataType.getNumElements()));
+                 UnmanagedAsmResourceBlob::allocateWithAlign(data, alignment));
     }
     if (!tensor.getDtype().isInteger(1))
       return DenseElementsAttr::getFromRawBuffer(dataType, data);

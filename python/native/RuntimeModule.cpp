@@ -78,17 +78,42 @@ static void save(const Executable &self, const nb::bytes &path,
     raiseError(status.error());
 }
 
-static nb::tuple load(const nb::bytes &path) {
+static nb::tuple load(const nb::bytes &path, bool maps) {
   std::string file = toString(path);
   runtime::Expected<runtime::SavedProgram> saved = [&] {
     nb::gil_scoped_release release;
-    return runtime::loadProgram(file);
+    return runtime::loadProgram(file, maps ? runtime::Weights::Mapped
+                                           : runtime::Weights::Copied);
   }();
   if (saved.failed())
     raiseError(saved.error());
   return nb::make_tuple(
       wrapProgram(saved->program),
       nb::bytes(saved->structure.data(), saved->structure.size()));
+}
+
+static bool startProfile() {
+  runtime::Profile *&profile = runtime::getThreadProfile();
+  if (profile)
+    return false;
+  profile = new runtime::Profile;
+  return true;
+}
+
+static nb::list stopProfile() {
+  std::unique_ptr<runtime::Profile> profile(
+      std::exchange(runtime::getThreadProfile(), nullptr));
+  if (!profile)
+    raiseError({"a profile must end on the thread that began it"});
+  nb::list records;
+  for (const auto &[site, operations, bytes, start, end] : *profile) {
+    nb::list texts;
+    for (const std::string &text :
+         {site.kernel, site.operatorName, site.modulePath, site.position})
+      texts.append(nb::bytes(text.data(), text.size()));
+    records.append(nb::make_tuple(texts, operations, bytes, start, end));
+  }
+  return records;
 }
 
 NB_MODULE(_runtime, module) {
@@ -111,6 +136,8 @@ NB_MODULE(_runtime, module) {
         return listSpecs(self.program->getSignature().outputs);
       });
   module.def("load", &load);
+  module.def("start_profile", &startProfile);
+  module.def("stop_profile", &stopProfile);
   module.def("default_threads", &runtime::getDefaultThreads);
   module.attr("MOST_THREADS") = runtime::kMostThreads;
 }

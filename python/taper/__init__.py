@@ -9,6 +9,7 @@ from taper.api import compile, lower
 from taper.compiler_utils import OutputType
 from taper.errors import Error, UnsupportedError
 from taper.module import Module
+from taper.profiling import profile
 from taper.program import Program, TensorSpec, load
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "ir",
     "load",
     "lower",
+    "profile",
 ]
 
 if not TYPE_CHECKING:

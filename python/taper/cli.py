@@ -26,6 +26,7 @@ from taper.api import find_onnx
 from taper.command_inputs import make_up, read_inputs
 from taper.errors import Error
 from taper.module import WEIGHT_MODES
+from taper.profiling import Launch
 from taper.program import Program, TensorSpec
 
 _SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
@@ -117,6 +118,7 @@ def _make_parser() -> argparse.ArgumentParser:
         command.add_argument(
             "inputs",
             nargs="*",
+            default=[],
             metavar="[NAME=]INPUT",
             help="a .npy or .pb file, or for a scalar a number, true or false",
         )
@@ -140,6 +142,9 @@ def _make_parser() -> argparse.ArgumentParser:
         )
     run.add_argument("-o", "--output", metavar="FOLDER", help="write each result as NAME.npy")
     bench.add_argument("--runs", type=_parse_count, metavar="N", help="default: two seconds' worth")
+
+    bench.add_argument("--profile", action="store_true", help="also list each kernel's time")
+    bench.add_argument("--trace", metavar="FILE", help="write one call as a Chrome trace")
 
     ops = add("ops", _list_operators, "list the operators that Taper defines")
     ops.add_argument("text", nargs="?", default="", help="list only names that contain this")
@@ -261,8 +266,7 @@ def _run(options: argparse.Namespace) -> None:
     table = Table("result", "type", "min", "mean", "max", "first values", box=None, pad_edge=False)
     for spec, value in results:
         table.add_row(spec.name, *_summarise(np.asarray(value)))
-    # Names come from the model, and must not be read as markup or cut to fit.
-    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
+    _print_table(table)
 
     if options.output:
         folder = Path(options.output)
@@ -314,6 +318,46 @@ def _bench(options: argparse.Namespace) -> None:
     print(f"first call  {first:.4g} ms")
     print(f"runs        {len(times)}")
     print(f"threads     {program.threads}")
+    if options.profile:
+        calls = min(len(times), 20)
+        with taper.profile() as profile:
+            for _ in range(calls):
+                time_call()
+        _print_launches(profile.summarise(calls))
+    if options.trace is not None:
+        with taper.profile() as profile:
+            time_call()
+        profile.save_trace(options.trace)
+        print(f"wrote {options.trace}")
+
+
+def _print_launches(launches: Sequence[Launch]) -> None:
+    if not launches:
+        print("no kernel was recorded; a Linalg or TOSA module, or an older file, names none")
+        return
+    table = Table(box=None, pad_edge=False)
+    for title in ("ms", "%", "GFLOP/s", "MB", "GB/s"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for title in ("kernel", "operator", "module", "source"):
+        table.add_column(title, overflow="fold")
+    total = sum(each.seconds for each in launches) or 1
+    for each in launches:
+        nanoseconds = max(each.seconds * 1e9, 1)
+        table.add_row(
+            f"{each.seconds * 1e3:.3f}",
+            f"{each.seconds / total * 100:.1f}",
+            f"{each.operations / nanoseconds:.1f}" if each.operations else "",
+            f"{each.bytes / 1e6:.2f}",
+            f"{each.bytes / nanoseconds:.1f}",
+            *(each.kernel, each.operator, each.module, os.path.basename(each.position)),
+        )
+    print()
+    _print_table(table)
+
+
+def _print_table(table: Table) -> None:
+    # Names come from the model, and must not be read as markup or cut to fit.
+    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
 
 
 def _read_shapes(options: argparse.Namespace) -> dict[str, object] | None:

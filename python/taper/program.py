@@ -164,10 +164,17 @@ class Program:
         return f"<taper.Program ({inputs}) -> ({outputs})>"
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> Program:
-    """Loads a program that `Program.save` wrote. It is machine code: trust it as a library."""
+def load(
+    path: str | os.PathLike[str], threads: int | None = None, *, mmap: bool = False
+) -> Program:
+    """Loads a program that `Program.save` wrote. It is machine code: trust it as a library.
+
+    With `mmap` its weights stay in the file, which must not be written to while the program lives.
+    """
     check_threads(threads)
-    compiled, text = _runtime.load(encode_path(path))
+    if not isinstance(mmap, bool):
+        raise Error(f"mmap must be True or False, not {mmap!r}")
+    compiled, text = _runtime.load(encode_path(path), mmap)
     try:
         structure = Structure.from_json(text) if text else None
     except (KeyError, TypeError, ValueError) as error:

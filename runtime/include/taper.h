@@ -68,6 +68,9 @@ typedef struct TaperResults TaperResults;
 const char *taper_last_error(void);
 
 TaperProgram *taper_load(const char *path);
+/* The same, but the weights stay in the file, where processes share them. The
+   file must not be written to until the program is freed. */
+TaperProgram *taper_load_mapped(const char *path);
 void taper_free_program(TaperProgram *program);
 
 /* A spec lasts as long as its program. Beyond the count it is NULL. */

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import taper
+from tests.codegen.support import integers
 from tests.core.paths import run
 
 
@@ -92,3 +93,19 @@ def test_a_loop_fills_rows():
     for result in run(ROWS, "cpu", x, row):
         assert torch.equal(result, 2 ** torch.arange(1, 6)[:, None] * row)
     assert not x.any()
+
+
+def test_a_result_that_others_read_is_stored_once():
+    def function(x, w):
+        y = (x @ w).relu()
+        return y, y @ w, y, y.T
+
+    inputs = integers(30, 40), integers(40, 40)
+    with taper.profile() as profile:
+        results = taper.compile(lambda x, w: function(x, w)[:2], inputs)(*inputs)
+    assert [each.kernel.split()[0] for each in profile.launches] == ["matmul"] * 2
+    assert all(map(torch.equal, results, function(*inputs)))
+
+    results = taper.compile(function, inputs)(*inputs)
+    assert all(map(torch.equal, results, function(*inputs)))
+    assert len({each.data_ptr() for each in results}) == 4

@@ -8,10 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import taper
-
-
-def integers(*shape):
-    return torch.randint(-3, 4, shape, generator=torch.Generator().manual_seed(sum(shape))).float()
+from tests.codegen.support import integers
 
 
 def check(function, x, weight, frozen):
@@ -61,12 +58,40 @@ def test_one_product_serves_every_size():
         assert torch.equal(program(x, w), function(x, w)), (m, k, n)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_frozen_weights_serve_every_number_of_rows(stride):
+    weight = integers(70, 20, 1)
+
+    def function(x):
+        return F.conv1d(x, weight, stride=stride) + x[:, :1, ::stride]
+
+    shapes = ({0: torch.export.Dim.AUTO, 2: torch.export.Dim.AUTO},)
+    program = taper.compile(function, (integers(2, 20, 9),), dynamic_shapes=shapes, threads=3)
+    for batch, length in [*((1, length) for length in range(3, 60)), (3, 401)]:
+        x = integers(batch, 20, length)
+        assert torch.equal(program(x), function(x)), (batch, length)
+
+
+@pytest.mark.parametrize("stride", [64, 32, 22, 16])
+def test_dynamic_rows_that_are_expected_to_be_few(stride):
+    weight = integers(9, 40)
+
+    def function(x):
+        return x[::stride] @ weight
+
+    shapes = ({0: torch.export.Dim.AUTO},)
+    program = taper.compile(function, (integers(200, 9),), dynamic_shapes=shapes)
+    for rows in range(2, 12):
+        x = integers(rows * stride, 9)
+        assert torch.equal(program(x), function(x)), rows
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize(
     ("channels", "features", "window", "options"),
     [
         (3, 20, 7, {"stride": 2, "padding": 3}),  # the input keeps its own order
-        (70, 90, 3, {"padding": 1}),
+        (70, 90, 3, {"padding": 1, "stride": (1, 2)}),
         (1100, 5, 3, {"dilation": 2}),  # runs inside the loops over the window
         (400, 5, 5, {"dilation": 2}),  # runs of several taps
         (24, 40, 3, {"padding": 2, "dilation": 2, "groups": 2}),

@@ -136,3 +136,22 @@ def test_stablehlo_that_was_read_back_still_has_weights(tmp_path):
     assert sorted(values, key=str) == sorted([model.weight.tolist(), model.bias.tolist()], key=str)
     assert str(module) == (tmp_path / "model.mlir").read_text()
     assert module.text(weights=False).count("dense_resource") == 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+def test_weights_that_start_at_an_odd_byte(dtype):
+    """As those of a mapped checkpoint may."""
+    values = (torch.arange(40 * 33) % 7).to(dtype).view(40, 33)
+    memory = bytearray(b"\0" + values.view(torch.uint8).numpy().tobytes())
+    weight = torch.frombuffer(memory, dtype=dtype, offset=1).view(40, 33)
+    assert weight.data_ptr() % 2
+
+    def function(x, w=weight):
+        return x @ w, x[:, :33] @ w.T, w.sum(0) + w[3, 4]
+
+    x = torch.eye(5, 40, dtype=dtype)
+    for source, inputs in [
+        (lambda x: function(x), (x,)),
+        (taper.lower(lambda x: function(x), (x,), to="linalg"), ()),
+    ]:
+        assert all(map(torch.equal, taper.compile(source, inputs)(x), function(x, values)))

@@ -47,6 +47,34 @@ def test_loads_what_was_saved(saved, tmp_path):
     assert (tmp_path / "again.taper").read_bytes() == path.read_bytes()
 
 
+def test_a_mapped_program_outlives_its_path(tmp_path):
+    path, model = tmp_path / "model.taper", Model(width=100_003)
+    taper.compile(model, (X,)).save(path)
+    program = taper.load(path, mmap=True)
+    assert str(path) in Path("/proc/self/maps").read_text()
+    program.save(path)
+    check(taper.load(path), model)
+    taper.compile(Model(), (X,)).save(path)
+    path.unlink()
+    check(program, model)
+    del program
+    assert str(path) not in Path("/proc/self/maps").read_text()
+
+
+def test_mapped_weights_are_checked(tmp_path):
+    path = tmp_path / "model.taper"
+    taper.compile(lambda x: x + x, (X,)).save(path)
+    assert torch.equal(taper.load(path, mmap=True)(X), 2 * X)
+    taper.compile(Model(width=100_003), (X,)).save(path)
+    with pytest.raises(taper.Error, match="mmap must be True or False, not 'no'"):
+        taper.load(path, mmap="no")
+    whole = path.read_bytes()
+    for at in (len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(taper.Error, match="the checksum of its weights is wrong"):
+            taper.load(path, mmap=True)
+
+
 def test_runs_without_pytorch_or_llvm(saved):
     path, model = saved
     script = f"""
@@ -59,10 +87,11 @@ print(*result["scores"][0])
     assert list(map(float, printed.split())) == pytest.approx(model(X)["scores"][0].tolist())
 
 
-def test_runs_from_the_documented_c_program(saved, tmp_path):
+@pytest.mark.parametrize("load", ["taper_load", "taper_load_mapped"])
+def test_runs_from_the_documented_c_program(saved, tmp_path, load):
     path, model = saved
     source = re.search(r"```c\n(.*?)```", (ROOT / "docs/programs.md").read_text(), re.DOTALL)[1]
-    (tmp_path / "main.c").write_text(source)
+    (tmp_path / "main.c").write_text(source.replace("taper_load(", f"{load}("))
     library = ROOT / "build/runtime"
     flags = ["-std=c99", "-Wall", "-Werror", f"-I{ROOT}/runtime/include", f"-L{library}"]
     flags += ["-ltaper_runtime", f"-Wl,-rpath,{library}"]

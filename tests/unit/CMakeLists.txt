@@ -12,6 +12,7 @@ endfunction()
 
 taper_unit_test(RuntimeTests SOURCES
   CallTest.cpp
+  MemoryTest.cpp
   ProgramFileTest.cpp
   StridedTest.cpp
   ThreadsTest.cpp

@@ -109,7 +109,7 @@ TEST_F(ProgramFile, LetsARecordGrow) {
   std::string encoded = encodeCode(code);
   EXPECT_EQ(encodeCode(*decodeCode(encoded + "a later field")), encoded);
   Expected<ProgramCode> older =
-      decodeCode(encoded.substr(0, encoded.size() - 3 * sizeof(int64_t)));
+      decodeCode(encoded.substr(0, encoded.size() - 4 * sizeof(int64_t)));
   EXPECT_EQ(older->messages, code.messages);
   EXPECT_TRUE(older->constantBytes.empty());
   EXPECT_EQ(getMessage(decodeCode(std::string(16, '\xff'))),

@@ -8,12 +8,26 @@ namespace taper::codegen {
 
 bool isDepthwise(Operation *op) {
   auto convolution = dyn_cast<core::ConvolutionOp>(op);
-  return convolution && convolution.getGroups() > 1 &&
-         convolution.getFilter().getType().getDimSize(1) == 1;
+  if (!convolution || convolution.getGroups() == 1)
+    return false;
+  ArrayRef<int64_t> filter = convolution.getFilter().getType().getShape();
+  return filter[1] == 1 || std::cmp_equal(filter[0], convolution.getGroups());
 }
 
-bool isContraction(Operation *op) {
-  return isa<core::MatmulOp, core::ConvolutionOp>(op) && !isDepthwise(op);
+/// `fromEnd` is 1 for the columns of the result, and 2 for its rows.
+static bool isThin(Operation *op, int64_t fromEnd) {
+  auto matmul = dyn_cast<core::MatmulOp>(op);
+  return matmul && isa<FloatType>(matmul.getType().getElementType()) &&
+         matmul.getType().getShape().end()[-fromEnd] == 1;
+}
+
+bool hasOneColumn(Operation *op) { return isThin(op, 1); }
+
+bool isContraction(Operation *op, const Staging &staging) {
+  if (!isa<core::MatmulOp, core::ConvolutionOp>(op) || isDepthwise(op) ||
+      hasOneColumn(op))
+    return false;
+  return !isThin(op, 2) || staging.isWorthKeeping(op->getOperand(1));
 }
 
 Contraction::Contraction(Operation *op, const SizeAnalysis &sizes) : op(op) {

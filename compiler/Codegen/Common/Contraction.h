@@ -2,17 +2,23 @@
 #pragma once
 
 #include "compiler/Codegen/Common/Indexing.h"
+#include "compiler/Codegen/Common/Staging.h"
 
 #include "mlir/IR/Operation.h"
 
 namespace taper::codegen {
 
-/// Whether `op` is a convolution whose features each read one of several
-/// channels. It has no matrix product worth the name.
+/// Whether `op` is a convolution with one channel in each of several groups, or
+/// with one feature, as the gradient of such a one's filter is. It has no
+/// matrix product worth the name.
 bool isDepthwise(mlir::Operation *op);
 
-/// Whether `op` is a matmul, or a convolution that is not depthwise.
-bool isContraction(mlir::Operation *op);
+/// Whether `op` is a matmul of floats whose result has one column.
+bool hasOneColumn(mlir::Operation *op);
+
+/// Whether `op` is a matmul or a convolution that repays packing its right
+/// operand. The others use each of its elements too seldom, and are reductions.
+bool isContraction(mlir::Operation *op, const Staging &staging);
 
 /// result[batch, row, column] = Σ lhs[batch, row, k] * rhs[batch, k, column].
 /// A convolution's batch is its groups, its rows are the output's pixels, and

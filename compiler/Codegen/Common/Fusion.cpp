@@ -1,6 +1,6 @@
 #include "compiler/Codegen/Common/Fusion.h"
 
-#include "compiler/Codegen/Common/Indexing.h"
+#include "compiler/Codegen/Common/Contraction.h"
 #include "compiler/Core/Core.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -43,7 +43,7 @@ bool isFusible(Operation *op) {
 
 static bool takesEpilogue(Operation *op) {
   return isa<core::MatmulOp, core::ConvolutionOp, core::ReduceOp,
-             core::WindowReduceOp>(op);
+             core::WindowReduceOp, core::CompositeOp>(op);
 }
 
 namespace {
@@ -56,8 +56,8 @@ struct Demand {
   bool isRepeated = false;
   /// Some reader leaves elements out.
   bool isPartial = false;
-  /// Some reader is itself computed more than once.
-  bool isUnderDuplicate = false;
+  /// How many ops on the way to a reader are computed more than once.
+  unsigned duplicates = 0;
   unsigned depth = 0;
 };
 
@@ -153,9 +153,15 @@ void Fuser::growChain(Operation *anchor) {
 
 bool Fuser::repeats(OpOperand &operand) const {
   Operation *op = operand.getOwner();
-  // The right operand of a contraction is read once, to be packed.
+  if (isDepthwise(op))
+    return true;
+  // A product reads its right operand once, to pack it, unless that is a
+  // vector.
   if (isa<core::MatmulOp, core::ConvolutionOp>(op))
-    return operand.getOperandNumber() == 0;
+    return operand.getOperandNumber() == (hasOneColumn(op) ? 1 : 0);
+  // Attention's heads share its bias.
+  if (isa<core::CompositeOp>(op))
+    return operand.getOperandNumber() > 2;
   if (auto window = dyn_cast<core::WindowReduceOp>(op))
     return window.getWindow() != window.getStrides();
   if (isa<core::BroadcastOp>(op))
@@ -171,14 +177,14 @@ static bool skips(OpOperand &operand) {
          operand.getOperandNumber() == 0;
 }
 
-/// `x - mean` costs less to compute again than to store and load.
+/// `(x - mean) * scale` costs less to compute again than to store and load.
 bool Fuser::isCheapToRepeat(Operation *op, const Demand &demand) const {
   auto isFullSized = [](Value operand) {
     Operation *producer = operand.getDefiningOp();
     return !producer ||
            !(isSource(producer) || isa<core::BroadcastOp>(producer));
   };
-  return !demand.isUnderDuplicate && demand.readers.size() <= 3 &&
+  return demand.duplicates < 3 && demand.readers.size() <= 3 &&
          isa<core::AddOp, core::SubOp, core::MulOp, core::CastOp>(op) &&
          llvm::count_if(op->getOperands(), isFullSized) <= 1;
 }
@@ -204,7 +210,7 @@ void Fuser::decide(Operation *op) {
     demand.readers.insert(
         readerIds.try_emplace({0, kernel}, readerIds.size() + 1).first->second);
   } else {
-    demand.isUnderDuplicate |= isShared;
+    demand.duplicates += isShared;
   }
 
   for (OpOperand &operand : op->getOpOperands()) {
@@ -217,7 +223,7 @@ void Fuser::decide(Operation *op) {
                                               : reindexed(reader, operand));
     passed.isRepeated |= demand.isRepeated || repeats(operand);
     passed.isPartial |= demand.isPartial || skips(operand);
-    passed.isUnderDuplicate |= demand.isUnderDuplicate;
+    passed.duplicates = std::max(passed.duplicates, demand.duplicates);
     passed.depth = std::max(passed.depth, demand.depth + depthOf(op));
   }
 }

@@ -11,6 +11,20 @@ Order rowMajor(size_t rank) {
   return llvm::to_vector_of<int64_t>(llvm::seq(rank));
 }
 
+Shape permute(const Shape &byAxis, const Order &order) {
+  Shape inOrder;
+  for (int64_t axis : order)
+    inOrder.push_back(byAxis[axis]);
+  return inOrder;
+}
+
+Shape unpermute(const Shape &inOrder, const Order &order) {
+  Shape byAxis(order.size());
+  for (auto [axis, entry] : llvm::zip_equal(order, inOrder))
+    byAxis[axis] = entry;
+  return byAxis;
+}
+
 Order byFallingStride(const Shape &strides) {
   Order order = rowMajor(strides.size());
   std::ranges::sort(order, {}, [&](int64_t axis) {
@@ -114,8 +128,8 @@ Layout::Strides Layout::infer(Operation *op) const {
   if (auto constant = dyn_cast<core::ConstantOp>(op);
       constant && isa<SplatElementsAttr>(constant.getValue()))
     return Strides(rank, 0);
-  if (isa<core::ConstantOp, core::IotaOp, core::FromScalarOp, core::MatmulOp>(
-          op))
+  if (isa<core::ConstantOp, core::IotaOp, core::FromScalarOp, core::MatmulOp,
+          core::CompositeOp>(op))
     return dense(result, rowMajor(rank));
   if (isa<core::ConvolutionOp>(op))
     return dense(result, channelsLast(rank));

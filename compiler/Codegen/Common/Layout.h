@@ -14,6 +14,11 @@ Order rowMajor(size_t rank);
 /// For a tensor of (batch, channels, spatial...).
 Order channelsLast(size_t rank);
 
+/// The entries of `byAxis` that `order` names, in that order.
+Shape permute(const Shape &byAxis, const Order &order);
+/// The inverse, for an order of all axes.
+Shape unpermute(const Shape &inOrder, const Order &order);
+
 /// The order in which a tensor with `strides` typically lies.
 Order byFallingStride(const Shape &strides);
 

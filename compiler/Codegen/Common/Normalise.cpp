@@ -1,5 +1,6 @@
 #include "compiler/Codegen/Common/Normalise.h"
 
+#include "compiler/Codegen/Common/Attention.h"
 #include "compiler/Core/Core.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -102,7 +103,8 @@ Operation *normalise(ModuleOp module) {
                                   "from exactly one function, of one block";
     return nullptr;
   }
-  core::inlineComposites(function);
+  core::inlineComposites(
+      function, [](Operation *op) { return Attention::of(op).has_value(); });
   Block &body = function->getRegion(0).front();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isOpTriviallyDead(&op))

@@ -34,6 +34,7 @@ private:
   void keepForMain(OpOperand &use);
   void allocate(Value tensor, Buffer::Role role, int64_t number);
   void place(Operation *op);
+  bool isPlainCopy(Operation *op) const;
   SmallVector<std::pair<Value, View>> partsOf(Operation *op) const;
   void arrangeLeftOperand(Operation *op);
   void addSteps(Value tensor);
@@ -104,6 +105,11 @@ void Scheduler::bindSignature(FunctionOpInterface function) {
       overwrite(result, schedule.body.getArgument(updates.getInt()));
       continue;
     }
+    // What others read too is stored anyway, and can be so in the result.
+    if (Operation *op = result.get().getDefiningOp();
+        op && isPointwise(op) && !result.get().hasOneUse() &&
+        staging.stageOf(result.get()) == Stage::Main)
+      required.insert(result.get());
     Value copy = insertCopy(result.get(), terminator);
     layout.fix(copy, statedOrder(copy, function.getResultAttr(
                                            number, core::kOrderAttr)));
@@ -119,7 +125,7 @@ void Scheduler::arrangeConvolution(core::ConvolutionOp convolution) {
   if (input.getDefiningOp() && isConstantPad(input.getDefiningOp()) &&
       (depthwise || estimate(sizes.shapeOf(input)[1]) >= kFewChannels))
     layout.fix(input, channelsLast(rank));
-  if (!depthwise)
+  if (!depthwise || convolution.getFilter().getType().getDimSize(1) != 1)
     return;
   Value filter = insertCopy(convolution.getFilter(), convolution);
   staging.visit(filter.getDefiningOp());
@@ -160,7 +166,19 @@ void Scheduler::allocate(Value tensor, Buffer::Role role, int64_t number) {
       View{buffer, 0, stridesOf(shape, layout.orderOf(tensor))});
 }
 
-/// The operands of a concatenation or a pad, and their places in its result.
+/// Whether `op` makes a result of a stored tensor that has the same layout.
+bool Scheduler::isPlainCopy(Operation *op) const {
+  if (!resultNumbers.contains(op->getResult(0)))
+    return false;
+  Value source = op->getOperand(0), copy = op->getResult(0);
+  const Shape &shape = sizes.shapeOf(copy);
+  return fusion.stored.contains(source) && !source.hasOneUse() &&
+         equals(sizes.shapeOf(source), shape) &&
+         layout.orderOf(source) == layout.orderOf(copy);
+}
+
+/// The operands of a concatenation, a pad or a plain copy, and their places in
+/// its result.
 SmallVector<std::pair<Value, View>> Scheduler::partsOf(Operation *op) const {
   View view = *schedule.viewOf(op->getResult(0));
   SmallVector<std::pair<Value, View>> parts;
@@ -175,12 +193,14 @@ SmallVector<std::pair<Value, View>> Scheduler::partsOf(Operation *op) const {
     view.offset +=
         view.distanceTo(sizes.sizesOf(pad.getStaticLow(), pad.getLow()));
     parts.emplace_back(pad.getInput(), view);
+  } else if (isPlainCopy(op)) {
+    parts.emplace_back(op->getOperand(0), view);
   }
   return parts;
 }
 
 /// Gives a stored tensor its memory, after its users have theirs. What goes
-/// into a concatenation or a pad is written there in the first place.
+/// into a concatenation, a pad or a result is written there in the first place.
 void Scheduler::place(Operation *op) {
   Value tensor = op->getResult(0);
   if (isWeight(op))
@@ -245,7 +265,7 @@ void Scheduler::addStep(Step::Kind kind, Stage stage, Value tensor,
     return;
   Chain chain =
       kind == Step::Kind::Compute ? fusion.chains.lookup(tensor) : Chain();
-  if (chain.anchor && isContraction(chain.anchor))
+  if (chain.anchor && isContraction(chain.anchor, staging))
     arrangeLeftOperand(chain.anchor);
   schedule.steps.push_back(
       {kind, stage, tensor, std::move(destination), std::move(chain)});
@@ -266,7 +286,7 @@ void Scheduler::addSteps(Value tensor) {
     addStep(Step::Kind::Copy, stage, op->getOperand(0), view);
   if (isConstantPad(op))
     addStep(Step::Kind::Border, stage, tensor, view);
-  else if (!isa<core::ConcatOp>(op) && !isWeight(op))
+  else if (!isa<core::ConcatOp>(op) && !isWeight(op) && !isPlainCopy(op))
     addStep(Step::Kind::Compute, stage, tensor, view);
 }
 
@@ -288,7 +308,8 @@ Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
       continue;
     for (OpOperand &operand : op.getOpOperands()) {
       // The template packs such an operand at load, and keeps only that.
-      bool isPacked = isContraction(&op) && operand.getOperandNumber() == 1 &&
+      bool isPacked = isContraction(&op, staging) &&
+                      operand.getOperandNumber() == 1 &&
                       staging.isWorthKeeping(operand.get());
       if (!isPacked)
         keepForMain(operand);

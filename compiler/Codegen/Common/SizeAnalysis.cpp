@@ -69,6 +69,13 @@ void SizeAnalysis::visit(Operation *op) {
       setShape(result, sizesOf(type.getShape(), *stated));
       continue;
     }
+    // The only composite that is left is attention.
+    if (isa<core::CompositeOp>(op)) {
+      Shape shape = shapeOf(op->getOperand(0));
+      shape.back() = shapeOf(op->getOperand(2)).back();
+      setShape(result, std::move(shape));
+      continue;
+    }
     Shape shape(type.getShape().begin(), type.getShape().end());
     for (int64_t axis : llvm::seq(type.getRank()))
       if (type.isDynamicDim(axis)) {
@@ -115,9 +122,8 @@ Size SizeAnalysis::analyseScalar(Value scalar) {
   return addSymbol(scalar, std::nullopt);
 }
 
-int64_t estimate(const Size &size) {
-  constexpr int64_t typical = 64;
-  Size value = size.substitute([](const Size &) { return Size(typical); });
+int64_t estimate(const Size &size, int64_t each) {
+  Size value = size.substitute([&](const Size &) { return Size(each); });
   return std::max<int64_t>(value.constantTerm(), 1);
 }
 

@@ -46,6 +46,6 @@ private:
 
 /// A typical value of `size`, at least 1. It steers choices that affect only
 /// speed.
-int64_t estimate(const Size &size);
+int64_t estimate(const Size &size, int64_t each = 64);
 
 } // namespace taper::codegen

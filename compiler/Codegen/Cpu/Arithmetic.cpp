@@ -25,6 +25,7 @@ public:
   }
 
   Value exp(Value x);
+  Value decay(Value x);
   Value log(Value x);
   Value tanh(Value x);
   Value erf(Value x);
@@ -121,6 +122,11 @@ Value Floats::exp(Value x) {
   return select(vanishes, real(0), scaled);
 }
 
+Value Floats::decay(Value x) {
+  Value limit = real(-87.33F), vanishes = less(x, limit);
+  return select(vanishes, real(0), moderateExp(select(vanishes, real(0), x)));
+}
+
 Value Floats::log(Value x) {
   Value isSubnormal = less(x, real(0x1p-126F));
   Value normal = select(isSubnormal, mul(x, real(0x1p23F)), x);
@@ -211,6 +217,10 @@ Value emitArithmetic(CodeBuilder &code, Elementwise kind, Type element,
   }
   return lowering::emitElementwise(code.b, code.b.getLoc(), kind, element,
                                    operands);
+}
+
+Value emitDecay(CodeBuilder &code, Value x) {
+  return Floats(code, x.getType()).decay(x);
 }
 
 Value emitConversion(CodeBuilder &code, Value value, Type from, Type to) {

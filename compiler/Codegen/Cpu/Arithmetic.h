@@ -10,6 +10,10 @@ namespace taper::codegen {
 mlir::Value emitArithmetic(CodeBuilder &code, core::Elementwise kind,
                            mlir::Type element, Values operands);
 
+/// `exp(x)` for an f32 that is not positive, in fewer steps. What would be
+/// subnormal is 0, as in PyTorch's attention.
+mlir::Value emitDecay(CodeBuilder &code, mlir::Value x);
+
 /// `from` and `to` are core element types.
 mlir::Value emitConversion(CodeBuilder &code, mlir::Value value,
                            mlir::Type from, mlir::Type to);

@@ -107,6 +107,18 @@ Size CodeBuilder::name(const Size &size, const Size &lower, const Size &upper) {
   return bindAt(index(size), depthOf(size), lower, upper);
 }
 
+Size CodeBuilder::pin(const Size &size) {
+  if (size.isConstant())
+    return size;
+  Value value = index(size);
+  auto copy = LLVM::InlineAsmOp::create(
+      b, value.getType(), ValueRange(value), /*asm_string=*/"",
+      /*constraints=*/"=r,0", /*has_side_effects=*/false,
+      /*is_align_stack=*/false, LLVM::tailcallkind::TailCallKind::None,
+      /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr);
+  return bind(copy.getRes(), std::nullopt, std::nullopt);
+}
+
 bool CodeBuilder::varies(const Size &size) const {
   return llvm::any_of(vectorSymbols, [&](const Size &symbol) {
     return size.dependsOn(symbol);
@@ -382,6 +394,8 @@ Value CodeBuilder::extract(Value value, Value lane) {
 }
 
 Value CodeBuilder::anyLane(Value bools) {
+  if (!isa<VectorType>(bools.getType()))
+    return bools;
   return vector::ReductionOp::create(b, vector::CombiningKind::OR, bools);
 }
 
@@ -451,7 +465,8 @@ Value CodeBuilder::fullMask() {
 
 Value CodeBuilder::load(const Pointer &base, const Size &offset) {
   Type type = inMemory(base.element);
-  unsigned alignment = alignmentOf(type);
+  // The weights of a mapped checkpoint may start at any byte.
+  constexpr unsigned alignment = 1;
   auto loadAt = [&](const Size &at) {
     return LLVM::LoadOp::create(b, type, address(base, at), alignment,
                                 /*isVolatile=*/false, /*isNonTemporal=*/false,
@@ -497,9 +512,13 @@ void CodeBuilder::store(Value value, const Pointer &base, const Size &offset) {
     LLVM::StoreOp::create(b, value, address(base, *first), alignment);
 }
 
-void CodeBuilder::prefetch(const Pointer &base, const Size &offset) {
-  constexpr uint32_t read = 0, secondLevel = 2, data = 1;
-  LLVM::Prefetch::create(b, address(base, offset), read, secondLevel, data);
+void CodeBuilder::prefetch(const Pointer &base, const Size &offset, Need need) {
+  constexpr uint32_t firstLevel = 3, secondLevel = 2, data = 1;
+  if (std::optional<Size> first =
+          varies(offset) ? firstOfContiguous(offset) : offset)
+    LLVM::Prefetch::create(b, address(base, *first), need == Need::ToWrite,
+                           need == Need::Later ? secondLevel : firstLevel,
+                           data);
 }
 
 Pointer CodeBuilder::allocate(Type element, int64_t count) {

@@ -59,6 +59,9 @@ public:
             std::optional<Size> upper);
   /// A symbol for `size`. It hides the expression and tells its bounds.
   Size name(const Size &size, const Size &lower, const Size &upper);
+  /// A symbol for a scalar that LLVM cannot see into either. Its strength
+  /// reduction would otherwise compute a minimum anew inside an inner loop.
+  Size pin(const Size &size);
   /// Whether `size` differs between lanes.
   bool varies(const Size &size) const;
 
@@ -124,7 +127,10 @@ public:
   mlir::Value address(const Pointer &base, const Size &offset);
   mlir::Value load(const Pointer &base, const Size &offset);
   void store(mlir::Value value, const Pointer &base, const Size &offset);
-  void prefetch(const Pointer &base, const Size &offset);
+  enum class Need : uint8_t { Soon, Later, ToWrite };
+  /// The offset may lie outside the array. Lanes must lie side by side, or else
+  /// nothing is fetched.
+  void prefetch(const Pointer &base, const Size &offset, Need need);
   /// Uninitialised room on the stack.
   Pointer allocate(mlir::Type element, int64_t count);
   mlir::Type pointerType() const;

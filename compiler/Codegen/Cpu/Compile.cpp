@@ -45,9 +45,9 @@ FailureOr<Artifact> compileForCpu(ModuleOp module, const CpuTarget &target,
   std::vector<std::pair<StringRef, ModuleOp>> jobs = {{"", *generated->host}};
   for (const auto &[name, kernel] : generated->kernels)
     jobs.emplace_back(name, *kernel);
-  Artifact artifact{std::vector<std::string>(jobs.size()),
-                    std::move(generated->messages),
-                    std::move(generated->constantBytes)};
+  Artifact artifact{
+      std::vector<std::string>(jobs.size()), std::move(generated->messages),
+      std::move(generated->constantBytes), std::move(generated->sites)};
   if (failed(failableParallelForEachN(context, 0, jobs.size(), [&](size_t job) {
         auto [name, code] = jobs[job];
         FailureOr<std::string> object =

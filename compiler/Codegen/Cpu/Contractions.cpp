@@ -1,11 +1,13 @@
 // The template for matrix products and convolutions.
 //
-// An item multiplies a block of rows by one panel, tile by tile. Consecutive
-// items take the same rows, which stay in the cache, and the next panel, which
-// was prefetched meanwhile.
+// A thread multiplies a block of rows by one panel, tile by tile. It goes on
+// with the same rows, which stay in the cache, and the next panel, which was
+// prefetched meanwhile. An item is one tile, so that threads finish together,
+// unless it has to pack its panel first.
 #include "compiler/Codegen/Cpu/Arithmetic.h"
 #include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Codegen/Cpu/Tiles.h"
 #include "compiler/Codegen/Cpu/Tiling.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
 
@@ -13,18 +15,10 @@ using namespace mlir;
 
 namespace taper::codegen {
 
-/// A sum of more terms than the first is broken into runs of the second.
-static constexpr int64_t kLongestUnbroken = 512, kRun = 256;
-
 namespace {
 
 /// Where a panel's elements are, to be read or to be prefetched.
-struct Panel {
-  Pointer base;
-  Size offset;
-  /// The distance between rows.
-  Size stride;
-};
+using Panel = Rows;
 
 /// How far the loops over `k` have come.
 struct Position {
@@ -41,27 +35,40 @@ public:
 
 private:
   bool isRhsSmall() const;
+  int64_t halfHeight() const { return (tiling.height + 1) / 2; }
+  void coverRows();
   void chooseBlocks();
   View packAhead(Stage stage);
   std::optional<Panel> findUnpacked(const Index &batch, const Size &panel);
   void emitItem(const Size &item);
-  void emitTile(const Size &firstRow, int64_t height, const Size &tileInBlock);
+  void computeTile(const Size &block, const Size &tileInBlock,
+                   const Size &panel);
+  void emitTile(const Size &firstRow, int64_t height, const Size &tileInBlock,
+                bool mayOverhang = false);
   Values zeroSums();
   void sumInRuns(size_t level, const Position &outer);
   Values sumOverDepth(size_t level, const Position &outer, const Size &first,
                       const Size &count, Values sums);
   Values accumulate(const Position &at, Values sums);
   void spill(const Values &sums, bool adds);
-  void prefetchFor(const Size &panelRow);
+  void prefetchPanel(const Size &panelRow, int64_t count);
+  bool isLhsStreamed() const;
+  void prefetchRows(const Size &panelRow, int64_t count);
   void emitEpilogue(const Size &firstRow, const Size &height,
                     const Size &panel);
+  void prefetchEpilogue(const Size &firstRow, const Size &height,
+                        const Size &panel);
 
   Plan &plan;
   const Step &step;
   const Tiling &tiling;
   const Contraction &contraction;
   Type sumType;
-  Size tiles, blocks, tilesPerBlock;
+  Size tiles, tallTiles, shortHeight, tilesPerBlock;
+  /// 1 if the short tiles have half the height, and may overhang; else 0.
+  Size needsHalves;
+  /// The batches, the blocks, the panels, and the tiles if an item is one.
+  Shape items;
   /// The packed right operand; without it, each item packs its own panel.
   std::optional<View> packed;
   KernelBuilder code;
@@ -80,19 +87,36 @@ private:
 
 /// Whether all panels of a batch stay in the second-level cache.
 bool ContractionKernel::isRhsSmall() const {
-  constexpr int64_t bytes = 160 << 10;
   return estimate(tiling.panelSize * tiling.panels) * byteWidth(sumType) <=
-         bytes;
+         plan.machine.cacheBytes / 3;
+}
+
+/// Tall tiles come first, and those after them are one row shorter. A few
+/// dynamic rows may not be covered so, and then end in tiles of half the
+/// height.
+void ContractionKernel::coverRows() {
+  int64_t tall = tiling.height;
+  tiles = ceilDiv(contraction.rows, tall);
+  tallTiles = contraction.rows - tiles * (tall - 1);
+  shortHeight = tall - 1;
+  if (contraction.rows.isConstant() || tall == 1)
+    return;
+  needsHalves = min(max(-tallTiles, 0), 1);
+  Size rest = contraction.rows - (tiles - 1) * tall;
+  tallTiles = max(tallTiles, 0) + needsHalves * (tiles - 1);
+  tiles += needsHalves * (ceilDiv(rest, halfHeight()) - 1);
+  shortHeight -= needsHalves * (tall - 1 - halfHeight());
 }
 
 void ContractionKernel::chooseBlocks() {
   // Every block reads all panels, so large ones call for tall blocks.
-  int64_t blockRows = isRhsSmall() ? 48 : 256;
-  if (!packed)
-    blockRows = 256;
-  tiles = ceilDiv(contraction.rows, tiling.height);
-  blocks = ceilDiv(tiles, llvm::divideCeil(blockRows, tiling.height));
+  int64_t blockRows = packed && isRhsSmall() ? 48 : 256;
+  coverRows();
+  Size blocks = ceilDiv(tiles, llvm::divideCeil(blockRows, tiling.height));
   tilesPerBlock = ceilDiv(tiles, blocks);
+  items = contraction.batches;
+  items.insert(items.end(),
+               {blocks, tiling.panels, packed ? tilesPerBlock : Size(1)});
 }
 
 View ContractionKernel::packAhead(Stage stage) {
@@ -106,7 +130,7 @@ View ContractionKernel::packAhead(Stage stage) {
                                      {count, tiling.panelSize}}),
             0,
             {}};
-  KernelBuilder packer(plan, stage, tiling.lanes);
+  KernelBuilder packer(plan, stage, tiling.lanes, "packing");
   packer.launch(count, tiling.depth * tiling.vectors * 2,
                 [&](const Size &item) {
                   Index index = packer.decode(item, shape);
@@ -140,16 +164,53 @@ std::optional<Panel> ContractionKernel::findUnpacked(const Index &batch,
   return std::nullopt;
 }
 
-/// The tiles of a block share the work of fetching the next panel, so that
-/// memory is busy all the time rather than during the first tile alone.
-void ContractionKernel::prefetchFor(const Size &panelRow) {
+/// Comes before each `count` rows of a panel. The tiles of a block share the
+/// work of fetching the next panel, so that memory is busy all the time rather
+/// than during the first tile alone.
+void ContractionKernel::prefetchPanel(const Size &panelRow, int64_t count) {
   if (!next)
     return;
+  int64_t line = kCacheLine / byteWidth(sumType);
+  int64_t linesInRow = llvm::divideCeil(tiling.width, line);
+  // A dynamic tile may be alone, and to fetch a line twice costs little.
+  int64_t fewestTiles =
+      tilesPerBlock.isConstant() ? estimate(tilesPerBlock) : 1;
+  auto need = packed && fewestTiles == 1 ? CodeBuilder::Need::Soon
+                                         : CodeBuilder::Need::Later;
   constexpr int64_t scale = 1 << 16;
-  Size share = code.name(ceilDiv(scale, tilesPerBlock), 0, scale);
+  Size share = code.name(ceilDiv(scale * linesInRow, tilesPerBlock), 0,
+                         scale * linesInRow);
   Size progress = code.name(rowsBefore + panelRow, 0, INT64_MAX);
-  Size row = floorDiv(progress * share, scale);
-  code.prefetch(next->base, next->offset + row * next->stride);
+  Size first = code.name(floorDiv(progress * share, scale), 0, INT64_MAX);
+  int64_t lines = llvm::divideCeil(count * linesInRow, fewestTiles);
+  for (int64_t number = 0; number < lines; ++number)
+    code.prefetch(next->base,
+                  next->at(floorDiv(first + number, linesInRow)) +
+                      mod(first + number, linesInRow) * line,
+                  need);
+}
+
+/// Whether the left operand outgrows the cache, and its rows follow each other.
+bool ContractionKernel::isLhsStreamed() const {
+  Size row = anyIndex({contraction.rows}).front();
+  Schedule::Location at = *plan.schedule.locate(
+      contraction.lhs(),
+      contraction.lhsIndex(anyIndex(contraction.batches), row,
+                           Index(contraction.depth.size())));
+  std::optional<Size> stride = at.distance.coefficientOf(row);
+  return evaluator.isLarge(*at.view) && stride && stride->equals(tiling.depth);
+}
+
+/// Fetches as much of the next tile's rows as `count` steps read of this one's.
+/// They are too short for the processor to see streams in them.
+void ContractionKernel::prefetchRows(const Size &panelRow, int64_t count) {
+  if (!isLhsStreamed())
+    return;
+  int64_t height = std::ssize(lhsRows);
+  Size ahead = lhsRows.front() + (tiling.depth + panelRow) * height;
+  for (int64_t at = 0; at < count * height;
+       at += kCacheLine / byteWidth(tiling.element))
+    code.prefetch(lhs, ahead + at, CodeBuilder::Need::Later);
 }
 
 Values ContractionKernel::accumulate(const Position &at, Values sums) {
@@ -192,15 +253,17 @@ Values ContractionKernel::sumOverDepth(size_t level, const Position &outer,
   Size groups = floorDiv(count, unroll);
   sums = code.loop(
       0, groups, std::move(sums), [&](const Size &group, Values carried) {
-        prefetchFor(outer.enter(loop, first + group * unroll).panelRow);
+        Size row = outer.enter(loop, first + group * unroll).panelRow;
+        prefetchPanel(row, unroll);
+        prefetchRows(row, unroll);
         return code.loop(group * unroll, (group + 1) * unroll,
                          std::move(carried), trip, unroll);
       });
   return code.loop(groups * unroll, count, std::move(sums), trip, unroll);
 }
 
-/// One long chain of additions would lose its later terms, so the registers are
-/// added to the stack, and start again from zero, every so often.
+/// The registers are added to the stack, and start again from zero, after each
+/// run.
 void ContractionKernel::sumInRuns(size_t level, const Position &outer) {
   const Tiling::Loop &loop = tiling.loops[level];
   Size inner = 1;
@@ -242,22 +305,26 @@ void ContractionKernel::spill(const Values &sums, bool adds) {
 }
 
 void ContractionKernel::emitTile(const Size &firstRow, int64_t height,
-                                 const Size &tileInBlock) {
+                                 const Size &tileInBlock, bool mayOverhang) {
   Size lastRow = contraction.rows - 1;
-  Size start = code.name(firstRow, 0, lastRow);
+  Size start = code.name(firstRow, 0, lastRow), first;
   lhsRows.clear();
   for (int64_t offset = 0; offset < height; ++offset) {
-    // A tile that overhangs a dynamic number of rows repeats the last one.
-    Size row = contraction.rows.isConstant()
-                   ? start + offset
-                   : code.name(min(start + offset, lastRow), 0, lastRow);
+    // What overhangs repeats the last row.
+    Size row = mayOverhang ? code.name(min(start + offset, lastRow), 0, lastRow)
+                           : start + offset;
     Schedule::Location at = *plan.schedule.locate(
         contraction.lhs(),
         contraction.lhsIndex(batch, row, Index(contraction.depth.size())));
     lhs = code.input(*at.view);
-    lhsRows.push_back(at.distance);
+    // Rows at fixed distances from each other share a register.
+    Size gap = offset ? at.distance - first : Size(0);
+    if (!offset)
+      first = at.distance;
+    lhsRows.push_back(offset && gap.isConstant() ? lhsRows.front() + gap
+                                                 : code.pin(at.distance));
   }
-  rowsBefore = tileInBlock * tiling.depth;
+  rowsBefore = code.pin(tileInBlock * tiling.depth);
   if (tiling.depth.isAtMost(kLongestUnbroken)) {
     spill(sumOverDepth(0, {}, 0, tiling.loops.front().trips, zeroSums()),
           /*adds=*/false);
@@ -283,46 +350,79 @@ void ContractionKernel::emitEpilogue(const Size &firstRow, const Size &height,
   });
 }
 
+/// The sums then hide the wait for a residual, and for the result's own lines.
+void ContractionKernel::prefetchEpilogue(const Size &firstRow,
+                                         const Size &height,
+                                         const Size &panel) {
+  int64_t line = kCacheLine / byteWidth(tiling.element);
+  code.loop(0, height, [&](const Size &offset) {
+    Size row = code.name(firstRow + offset, 0, contraction.rows - 1);
+    for (int64_t column = 0; column < tiling.width; column += line)
+      evaluator.prefetchFinish(
+          step,
+          contraction.resultIndex(batch, row, panel * tiling.width + column));
+  });
+}
+
+void ContractionKernel::computeTile(const Size &block, const Size &tileInBlock,
+                                    const Size &panel) {
+  Size number = code.name(block * tilesPerBlock + tileInBlock, 0, tiles - 1);
+  int64_t tall = tiling.height;
+  Size firstRow =
+      number * shortHeight + min(number, tallTiles) * (tall - shortHeight);
+  Size isTall = max(min(tallTiles - number, 1), 0);
+  Size height = shortHeight + isTall * (tall - shortHeight);
+  if (!contraction.rows.isConstant())
+    height = min(height, contraction.rows - firstRow);
+  Size results =
+      product(contraction.batches) * contraction.rows * contraction.columns;
+  code.ifBelow(plan.machine.cacheBytes / byteWidth(tiling.element), results,
+               [&] { prefetchEpilogue(firstRow, height, panel); });
+  auto emitShort = [&] {
+    if (needsHalves.equals(0))
+      return emitTile(firstRow, tall - 1, tileInBlock);
+    code.ifBelow(
+        0, needsHalves,
+        [&] {
+          emitTile(firstRow, halfHeight(), tileInBlock, /*mayOverhang=*/true);
+        },
+        [&] { emitTile(firstRow, tall - 1, tileInBlock); });
+  };
+  if (tall == 1)
+    emitTile(firstRow, tall, tileInBlock);
+  else
+    code.ifBelow(
+        number, tallTiles, [&] { emitTile(firstRow, tall, tileInBlock); },
+        emitShort);
+  emitEpilogue(firstRow, height, panel);
+}
+
 void ContractionKernel::emitItem(const Size &item) {
-  Shape shape = contraction.batches;
-  shape.insert(shape.end(), {blocks, tiling.panels});
-  batch = code.decode(item, shape);
-  Size panel = batch.back(), block = batch[batch.size() - 2];
+  batch = code.decode(item, items);
+  Size block = batch.end()[-3], panel = batch.end()[-2];
+  Size tileInBlock = batch.back();
   batch.resize(contraction.batches.size());
+  tile = code.allocate(sumType, tiling.height * tiling.width);
+  Size count = min(tilesPerBlock, tiles - block * tilesPerBlock);
 
   if (packed) {
     Size number = linearise(batch, contraction.batches) * tiling.panels + panel;
-    current = {code.input(*packed), number * tiling.panelSize, tiling.width};
+    current = {code.input(*packed), code.pin(number * tiling.panelSize),
+               tiling.width};
+    // A lone tile fetches its own further rows instead.
+    Size near = kReadAhead / byteWidth(sumType);
+    Size distance = near + (tiling.panelSize - near) * min(tiles - 1, 1);
     if (!isRhsSmall())
-      next = {current.base, current.offset + tiling.panelSize, tiling.width};
-  } else {
-    current = {code.scratch(sumType, tiling.panelSize), 0, tiling.width};
-    packPanel(code, tiling, batch, panel, current.base, 0);
-    if (!isRhsSmall())
-      next = findUnpacked(batch, panel + 1);
+      next = {current.base, current.offset + code.pin(distance), tiling.width};
+    code.ifBelow(tileInBlock, count,
+                 [&] { computeTile(block, tileInBlock, panel); });
+    return;
   }
-
-  tile = code.allocate(sumType, tiling.height * tiling.width);
-  Size firstTile = block * tilesPerBlock;
-  Size count = min(tilesPerBlock, tiles - firstTile);
-  code.loop(0, count, [&](const Size &tileInBlock) {
-    Size number = code.name(firstTile + tileInBlock, 0, tiles - 1);
-    int64_t tall = tiling.height;
-    if (!contraction.rows.isConstant()) {
-      emitTile(number * tall, tall, tileInBlock);
-      emitEpilogue(number * tall, min(tall, contraction.rows - number * tall),
-                   panel);
-      return;
-    }
-    // The later tiles are one row shorter, so that none overhangs.
-    Size tallTiles = contraction.rows - tiles * (tall - 1);
-    Size firstRow = number * (tall - 1) + min(number, tallTiles);
-    code.ifBelow(
-        number, tallTiles, [&] { emitTile(firstRow, tall, tileInBlock); },
-        [&] { emitTile(firstRow, tall - 1, tileInBlock); });
-    emitEpilogue(firstRow, tall - 1 + max(min(tallTiles - number, 1), 0),
-                 panel);
-  });
+  current = {code.scratch(sumType, tiling.panelSize), 0, tiling.width};
+  packPanel(code, tiling, batch, panel, current.base, 0);
+  if (!isRhsSmall())
+    next = findUnpacked(batch, panel + 1);
+  code.loop(0, count, [&](const Size &at) { computeTile(block, at, panel); });
 }
 
 ContractionKernel::ContractionKernel(Plan &plan, const Step &step,
@@ -338,8 +438,8 @@ ContractionKernel::ContractionKernel(Plan &plan, const Step &step,
            contraction.rows.isConstant())
     packed = packAhead(step.stage);
   chooseBlocks();
-  code.launch(product(contraction.batches) * blocks * tiling.panels,
-              tilesPerBlock * (tiling.depth + 8) *
+  code.launch(product(items),
+              (packed ? Size(1) : tilesPerBlock) * (tiling.depth + 8) *
                   std::max<int64_t>(tiling.height * tiling.vectors / 2, 4),
               [&](const Size &item) { emitItem(item); });
 }

@@ -146,27 +146,72 @@ Value Evaluator::guard(Operation *op, const Index &index) {
   return element;
 }
 
-void Evaluator::finish(const Step &step, const Index &index, Value element) {
-  Value last = step.chain.anchor->getResult(0);
-  DenseMap<Value, Index> indices = {{last, index}};
-  inChain[last] = element;
+/// Where an element of the anchor goes in each tensor of the step's chain.
+static DenseMap<Value, Index> followChain(const Step &step, const Index &index,
+                                          const SizeAnalysis &sizes) {
+  DenseMap<Value, Index> indices = {{step.chain.anchor->getResult(0), index}};
   for (Operation *op : step.chain.epilogue) {
-    Value member = *llvm::find_if(op->getOperands(), [&](Value operand) {
+    Index at = indices[*llvm::find_if(op->getOperands(), [&](Value operand) {
       return indices.count(operand);
-    });
-    Index at = indices[member];
-    if (isView(op)) {
-      at = toResult(op, at, schedule.sizes);
-      element = inChain[member];
-    } else {
-      element = compute(op, at);
-    }
-    last = op->getResult(0);
-    indices[last] = std::move(at);
-    inChain[last] = element;
+    })];
+    indices[op->getResult(0)] = isView(op) ? toResult(op, at, sizes) : at;
+  }
+  return indices;
+}
+
+void Evaluator::finish(const Step &step, const Index &index, Value element) {
+  DenseMap<Value, Index> indices = followChain(step, index, schedule.sizes);
+  inChain[step.chain.anchor->getResult(0)] = element;
+  for (Operation *op : step.chain.epilogue) {
+    Value result = op->getResult(0);
+    element =
+        isView(op) ? inChain[op->getOperand(0)] : compute(op, indices[result]);
+    inChain[result] = element;
   }
   inChain.clear();
-  write(step.destination, indices[last], element);
+  write(step.destination, indices[step.tensor], element);
+}
+
+bool Evaluator::isLarge(const View &view) const {
+  const Buffer &buffer = schedule.buffers[view.buffer];
+  return estimate(product(buffer.shape)) >=
+         code.plan.machine.cacheBytes / byteWidth(buffer.element);
+}
+
+void Evaluator::prefetch(Value tensor, const Index &index) {
+  // A few of the nearest tensors do; there may be very many paths to others.
+  constexpr size_t mostVisits = 48;
+  SmallVector<std::pair<Value, Index>> visits = {{tensor, index}};
+  DenseSet<Value> seen;
+  for (size_t next = 0; next < std::min(visits.size(), mostVisits); ++next) {
+    auto [source, at] = visits[next];
+    Operation *op = source.getDefiningOp();
+    if (!seen.insert(source).second)
+      continue;
+    if (const View *view = schedule.viewOf(source)) {
+      if (isLarge(*view))
+        code.prefetch(code.input(*view), view->distanceTo(at),
+                      CodeBuilder::Need::Soon);
+    } else if (isView(op)) {
+      visits.emplace_back(op->getOperand(0), toInput(op, at, schedule.sizes));
+    } else if (isPointwise(op)) {
+      for (Value operand : op->getOperands())
+        if (isa<RankedTensorType>(operand.getType()))
+          visits.emplace_back(operand, at);
+    }
+  }
+}
+
+void Evaluator::prefetchFinish(const Step &step, const Index &index) {
+  DenseMap<Value, Index> indices = followChain(step, index, schedule.sizes);
+  for (Operation *op : step.chain.epilogue)
+    for (Value operand : op->getOperands())
+      if (isa<RankedTensorType>(operand.getType()) && !indices.count(operand))
+        prefetch(operand, indices[op->getResult(0)]);
+  if (isLarge(step.destination))
+    code.prefetch(code.output(step.destination),
+                  step.destination.distanceTo(indices[step.tensor]),
+                  CodeBuilder::Need::ToWrite);
 }
 
 void Evaluator::write(const View &view, const Index &index, Value element) {

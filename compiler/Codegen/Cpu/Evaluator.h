@@ -21,6 +21,14 @@ public:
   void finish(const Step &step, const Index &index, mlir::Value element);
   void write(const View &view, const Index &index, mlir::Value element);
 
+  /// Whether the view's buffer outgrows the second-level cache.
+  bool isLarge(const View &view) const;
+  /// Asks for what `read` would load from large buffers. The
+  /// index may lie outside the tensor.
+  void prefetch(mlir::Value tensor, const Index &index);
+  /// The same for all that `finish` would load and store.
+  void prefetchFinish(const Step &step, const Index &index);
+
   /// The element of a gather's or scatter's input that goes with `index`.
   Index lookUp(mlir::Operation *op, mlir::ValueRange indices,
                const Index &index);

@@ -4,6 +4,7 @@
 #include "compiler/Codegen/Common/Normalise.h"
 #include "compiler/Codegen/Cpu/EntryPoints.h"
 #include "compiler/Codegen/Cpu/Host.h"
+#include "compiler/Codegen/Cpu/Sites.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Core/Core.h"
 
@@ -28,7 +29,11 @@ static void emitStep(Plan &plan, const Step &step) {
     emitBorder(plan, step);
   else if (step.kind == Step::Kind::Copy)
     emitMap(plan, step);
-  else if (anchor && isContraction(anchor))
+  else if (isa_and_present<core::CompositeOp>(anchor))
+    emitAttention(plan, step);
+  else if (anchor && suitsWinograd(plan, anchor))
+    emitWinograd(plan, step);
+  else if (anchor && isContraction(anchor, plan.schedule.staging))
     emitContraction(plan, step);
   else if (anchor)
     emitReduction(plan, step);
@@ -54,8 +59,11 @@ FailureOr<Generated> generate(ModuleOp module, const CpuTarget &target) {
     Schedule schedule(*segment.function, weights);
     Plan plan{module.getContext(), Machine::of(target), segment, schedule,
               program};
-    for (const Step &step : schedule.steps)
+    for (const Step &step : schedule.steps) {
+      size_t first = plan.launches.size();
       emitStep(plan, step);
+      describeLaunches(plan, step, first);
+    }
     emitHost(plan, number, releases);
   }
   emitEntryPoints(*program.host, parts);

@@ -18,6 +18,7 @@ struct Generated {
   Kernels kernels;
   std::vector<std::string> messages;
   std::vector<int64_t> constantBytes;
+  std::vector<Site> sites;
 };
 
 /// Consumes the body of the module's one function. `loadCpuDialects` has run.

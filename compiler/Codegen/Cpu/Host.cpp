@@ -251,6 +251,10 @@ void HostFunction::emitLaunch(const Launch &launch, const Pointer &arguments) {
       value = b.clone(*scalar.getDefiningOp())->getResult(0);
     store(toWord(value), arguments, number);
   }
+  if (stage == Stage::Main)
+    call("taper_rt_announce", "vpiii",
+         {parameter(0), index(launch.site), index(launch.operations),
+          index(launch.bytes)});
   Value status = call(
       "taper_rt_launch", "ipppiii",
       {parameter(0), CodeBuilder::addressOf(launch.kernel, kKernelSignature),

@@ -35,14 +35,15 @@ void emitFailure(CodeBuilder &code, Value message, ValueRange words) {
             {code.parameter(0), message, values.address, code.index(count)});
 }
 
-KernelBuilder::KernelBuilder(Plan &plan, Stage stage, int64_t width)
-    : KernelBuilder(plan, stage, width,
+KernelBuilder::KernelBuilder(Plan &plan, Stage stage, int64_t width,
+                             StringRef service)
+    : KernelBuilder(plan, Launch{stage, service}, width,
                     ModuleOp::create(UnknownLoc::get(plan.context))) {}
 
-KernelBuilder::KernelBuilder(Plan &plan, Stage stage, int64_t width,
+KernelBuilder::KernelBuilder(Plan &plan, Launch launch, int64_t width,
                              ModuleOp module)
     : CodeBuilder(module, "kernel", kKernelSignature, width), plan(plan),
-      schedule(plan.schedule), module(module), pending{stage} {}
+      schedule(plan.schedule), module(module), pending(std::move(launch)) {}
 
 Value KernelBuilder::addArgument(Argument argument, Type type) {
   int64_t number = pending.arguments.size();

@@ -25,9 +25,15 @@ using Argument = std::variant<Place, Size, mlir::Value>;
 
 struct Launch {
   Stage stage;
+  /// What it does for its step's main kernel, such as "packing"; empty for
+  /// that.
+  llvm::StringRef service;
   std::string kernel;
   std::vector<Argument> arguments;
   Size count, grain, scratchBytes;
+  /// For a profile of the main stage.
+  int64_t site = 0;
+  Size operations, bytes;
 };
 
 /// What the kernel generators read and add to.
@@ -52,7 +58,8 @@ void emitFailure(CodeBuilder &code, mlir::Value message,
 
 class KernelBuilder : public CodeBuilder {
 public:
-  KernelBuilder(Plan &plan, Stage stage, int64_t width);
+  KernelBuilder(Plan &plan, Stage stage, int64_t width,
+                llvm::StringRef service = {});
 
   Pointer input(const View &view) { return pointerTo(view, true); }
   Pointer output(const View &view) { return pointerTo(view, false); }
@@ -73,7 +80,8 @@ public:
   const Schedule &schedule;
 
 private:
-  KernelBuilder(Plan &plan, Stage stage, int64_t width, mlir::ModuleOp module);
+  KernelBuilder(Plan &plan, Launch launch, int64_t width,
+                mlir::ModuleOp module);
   mlir::Value resolve(const Size &symbol) override;
   mlir::Value addArgument(Argument argument, mlir::Type type);
   Pointer pointerTo(const View &view, bool isInvariant);

@@ -4,18 +4,11 @@ using namespace mlir;
 
 namespace taper::codegen {
 
-static Shape select(const Shape &shape, const Order &axes) {
-  Shape selected;
-  for (int64_t axis : axes)
-    selected.push_back(shape[axis]);
-  return selected;
-}
-
 LoopNest::LoopNest(Shape sizes, const Order &order, Cost cost)
     : shape(std::move(sizes)) {
   llvm::copy_if(order, std::back_inserter(outerAxes),
                 [&](int64_t axis) { return !shape[axis].equals(1); });
-  outerShape = select(shape, outerAxes);
+  outerShape = permute(shape, outerAxes);
   while (!outerAxes.empty()) {
     LoopNest merged = *this;
     merged.innerAxes.insert(merged.innerAxes.begin(),
@@ -34,8 +27,8 @@ Index LoopNest::indexAt(const Index &outer, const Size &inner) const {
   Index index(shape.size());
   for (auto [axis, at] : llvm::zip_equal(outerAxes, outer))
     index[axis] = at;
-  for (auto [axis, at] :
-       llvm::zip_equal(innerAxes, delinearise(inner, select(shape, innerAxes))))
+  for (auto [axis, at] : llvm::zip_equal(
+           innerAxes, delinearise(inner, permute(shape, innerAxes))))
     index[axis] = at;
   return index;
 }

@@ -1,6 +1,7 @@
 // Kernels that compute each element on its own.
 #include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
+#include "compiler/Codegen/Cpu/Shuffles.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Core/Core.h"
 
@@ -8,24 +9,104 @@ using namespace mlir;
 
 namespace taper::codegen {
 
+using ComputeElement = function_ref<Value(const Index &)>;
+
+/// Computes squares of elements with the lanes along the outer axis `across`,
+/// and stores their transposes.
+static void launchTransposed(KernelBuilder &code, const LoopNest &nest,
+                             size_t across, const View &destination,
+                             ComputeElement compute) {
+  constexpr int64_t squaresInItem = 8;
+  int64_t width = code.width;
+  Size breadth = nest.outerShape[across];
+  Size squares = ceilDiv(nest.innerSize, width);
+  Shape items = nest.outerShape;
+  items[across] = ceilDiv(breadth, width);
+  items.push_back(ceilDiv(squares, squaresInItem));
+  Pointer result = code.output(destination);
+  Pointer square = code.allocate(result.element, width * width);
+  auto countFrom = [&](const Size &first, const Size &end) {
+    return mod(end, width).equals(0)
+               ? Size(width)
+               : code.name(min(end - first, width), 1, width);
+  };
+
+  auto emitSquare = [&](Index outer, const Size &first) {
+    Size top = outer[across] * width;
+    Size rows = countFrom(top, breadth);
+    Size columns = countFrom(first, nest.innerSize);
+    auto indexAt = [&](const Size &row, const Size &column) {
+      outer[across] = top + row;
+      return nest.indexAt(outer, first + column);
+    };
+    code.loop(0, columns, [&](const Size &column) {
+      code.withLanes(rows, [&](const Size &row) {
+        code.store(compute(indexAt(row, column)), square, column * width + row);
+      });
+    });
+    code.withLanes(width, [&](const Size &lane) {
+      Values lines;
+      for (int64_t line = 0; line < width; ++line)
+        lines.push_back(code.load(square, line * width + lane));
+      transpose(code, lines);
+      for (int64_t line = 0; line < width; ++line)
+        code.store(lines[line], square, line * width + lane);
+    });
+    code.loop(0, rows, [&](const Size &row) {
+      code.withLanes(columns, [&](const Size &column) {
+        code.store(code.load(square, row * width + column), result,
+                   destination.distanceTo(indexAt(row, column)));
+      });
+    });
+  };
+  Size work = min(squares, squaresInItem) * width * 12;
+  code.launch(product(items), work, [&](const Size &item) {
+    Index outer = code.decode(item, items);
+    Size first = outer.back() * squaresInItem;
+    outer.pop_back();
+    code.loop(first, min(first + squaresInItem, squares),
+              [&](const Size &number) { emitSquare(outer, number * width); });
+  });
+}
+
 void emitMap(Plan &plan, const Step &step) {
   const Schedule &schedule = plan.schedule;
   bool defines = step.kind == Step::Kind::Compute;
-  LoopNest nest(schedule.sizes.shapeOf(step.tensor),
-                byFallingStride(step.destination.strides),
+  auto countGathers = [&](const Index &index, const Size &symbol) {
+    return schedule.readPattern(step.tensor, index, symbol, defines).scattered;
+  };
+  const Shape &shape = schedule.sizes.shapeOf(step.tensor);
+  LoopNest nest(shape, byFallingStride(step.destination.strides),
                 [&](const Index &index, const Size &symbol) {
                   return countScattered(step.destination, index, symbol) +
-                         schedule
-                             .readPattern(step.tensor, index, symbol, defines)
-                             .scattered;
+                         countGathers(index, symbol);
                 });
   KernelBuilder code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
+  auto compute = [&](const Index &index) {
+    return defines ? evaluator.compute(step.tensor.getDefiningOp(), index)
+                   : evaluator.read(step.tensor, index);
+  };
+
+  // A transposition costs less than a gather, if its squares are half full.
+  constexpr int64_t fewElements = 4096;
+  Index outer = anyIndex(nest.outerShape);
+  Size inner = Size::symbol(Size(0), nest.innerSize - 1);
+  Index any = nest.indexAt(outer, inner);
+  unsigned fewest = countGathers(any, inner);
+  std::optional<size_t> across;
+  if (fewest && estimate(product(shape)) >= fewElements &&
+      nest.isWorthVectors() && !elementOf(step.tensor).isInteger(1))
+    for (auto [axis, size] : llvm::enumerate(nest.outerShape))
+      if (unsigned gathers = countGathers(any, outer[axis]);
+          gathers < fewest && 2 * estimate(size) >= code.width) {
+        fewest = gathers;
+        across = axis;
+      }
+  if (across)
+    return launchTransposed(code, nest, *across, step.destination, compute);
   nest.launch(code, nest.isWorthVectors(), 4, [&](const Index &index) {
-    evaluator.write(step.destination, index,
-                    defines
-                        ? evaluator.compute(step.tensor.getDefiningOp(), index)
-                        : evaluator.read(step.tensor, index));
+    evaluator.write(step.destination, index, compute(index));
   });
 }
 
@@ -44,9 +125,7 @@ void emitBorder(Plan &plan, const Step &step) {
     return;
   int64_t along = outer.pop_back_val();
   Size stride = step.destination.strides[along], length = shape[along] * stride;
-  Shape rows;
-  for (int64_t axis : outer)
-    rows.push_back(shape[axis]);
+  Shape rows = permute(shape, outer);
 
   KernelBuilder code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);

@@ -7,20 +7,10 @@
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
-#include "llvm/TargetParser/Host.h"
 
 #include <mutex>
 
 namespace taper::codegen {
-
-CpuTarget CpuTarget::host() {
-  std::vector<std::string> features;
-  for (const auto &feature : llvm::sys::getHostCPUFeatures())
-    features.push_back((feature.second ? "+" : "-") + feature.first().str());
-  llvm::sort(features);
-  return {llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
-          llvm::join(features, ",")};
-}
 
 /// Kernels arrive tiled, unrolled and vectorised, so only clean-up and hoisting
 /// are left to do. The whole of -O2 costs several times as much.
@@ -49,8 +39,14 @@ mlir::FailureOr<std::string>
 emitObject(mlir::ModuleOp module, const CpuTarget &target, Effort effort) {
   static std::once_flag initialised;
   std::call_once(initialised, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
 
   llvm::Triple triple(target.triple);

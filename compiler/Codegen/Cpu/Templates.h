@@ -12,6 +12,10 @@ void emitBorder(Plan &plan, const Step &step);
 void emitReduction(Plan &plan, const Step &step);
 /// Matrix products and the other convolutions.
 void emitContraction(Plan &plan, const Step &step);
+/// Those convolutions for which fewer multiplications repay their transforms.
+bool suitsWinograd(const Plan &plan, mlir::Operation *op);
+void emitWinograd(Plan &plan, const Step &step);
+void emitAttention(Plan &plan, const Step &step);
 void emitArgsort(Plan &plan, const Step &step);
 void emitScan(Plan &plan, const Step &step);
 void emitScatter(Plan &plan, const Step &step);

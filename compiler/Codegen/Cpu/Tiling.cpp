@@ -2,6 +2,7 @@
 
 #include "compiler/Codegen/Cpu/Arithmetic.h"
 #include "compiler/Codegen/Cpu/Evaluator.h"
+#include "compiler/Codegen/Cpu/Tiles.h"
 
 using namespace mlir;
 
@@ -79,92 +80,20 @@ Size Tiling::panelRow(const Index &k) const {
   return row;
 }
 
-/// Transposes a square of vectors by swapping ever smaller blocks.
-static void transpose(CodeBuilder &code, Values &rows) {
-  int64_t count = code.width;
-  for (int64_t block = count / 2; block; block /= 2) {
-    SmallVector<int64_t> low, high;
-    for (int64_t lane = 0; lane < count; ++lane) {
-      low.push_back(lane & block ? count + lane - block : lane);
-      high.push_back(low.back() + block);
-    }
-    for (int64_t row = 0; row < count; ++row) {
-      if (row & block)
-        continue;
-      Value upper = rows[row], lower = rows[row + block];
-      rows[row] = code.shuffle(upper, lower, low);
-      rows[row + block] = code.shuffle(upper, lower, high);
-    }
-  }
-}
-
-/// Whether the right operand's memory runs along `k`, as a linear layer's does.
-static bool runsAlongDepth(const Schedule &schedule, const Tiling &tiling) {
-  const Contraction &contraction = tiling.contraction;
-  Size k = Size::symbol(Size(0), tiling.depth - 1), column = Size::symbol();
-  Index index = contraction.rhsIndex(anyIndex(contraction.batches),
-                                     delinearise(k, contraction.depth), column);
-  return schedule.readPattern(contraction.rhs(), index, k).scattered <
-         schedule.readPattern(contraction.rhs(), index, column).scattered;
-}
-
 void packPanel(KernelBuilder &code, const Tiling &tiling, const Index &batch,
                const Size &panel, const Pointer &packed, const Size &offset) {
   const Contraction &contraction = tiling.contraction;
-  Evaluator evaluator(code);
-  auto read = [&](const Size &k, const Size &column) {
-    Index index =
-        contraction.rhsIndex(batch, delinearise(k, contraction.depth), column);
-    return emitConversion(code, evaluator.read(contraction.rhs(), index),
-                          tiling.element, tiling.sumType);
+  auto indexOf = [&](const Size &k, const Size &column) {
+    return contraction.rhsIndex(batch, delinearise(k, contraction.depth),
+                                column);
   };
-  auto rowAt = [&](const Size &k) {
-    return offset +
-           tiling.panelRow(delinearise(k, contraction.depth)) * tiling.width;
+  auto panelRow = [&](const Size &k) {
+    return tiling.panelRow(delinearise(k, contraction.depth));
   };
-  Size firstColumn = panel * tiling.width;
-  bool isWhole = mod(contraction.columns, tiling.width).equals(0);
-  // Tiles compute the columns past the end too, and drop them.
-  if (!isWhole)
-    code.ifBelow(contraction.columns, firstColumn + tiling.width, [&] {
-      code.vectorLoop(tiling.panelSize, [&](const Size &at) {
-        code.store(code.zero(packed.element), packed, offset + at);
-      });
-    });
-
-  Size squares = runsAlongDepth(code.schedule, tiling)
-                     ? floorDiv(tiling.depth, code.width)
-                     : 0;
-  auto packSquare = [&](const Size &square, const Size &vector) {
-    code.withLanes(code.width, [&](const Size &lane) {
-      Values rows;
-      for (int64_t row = 0; row < code.width; ++row) {
-        Size column = firstColumn + vector * code.width + row;
-        if (!isWhole)
-          column = min(column, contraction.columns - 1);
-        rows.push_back(code.spread(read(square * code.width + lane, column)));
-      }
-      transpose(code, rows);
-      for (int64_t row = 0; row < code.width; ++row)
-        code.store(rows[row], packed,
-                   rowAt(square * code.width + row) + vector * code.width +
-                       lane);
-    });
-  };
-  if (!squares.equals(0))
-    code.loop(0, tiling.vectors, [&](const Size &vector) {
-      code.loop(0, squares,
-                [&](const Size &square) { packSquare(square, vector); });
-    });
-
-  code.loop(squares * code.width, tiling.depth, [&](const Size &k) {
-    code.vectorLoop(
-        contraction.columns, panel * tiling.vectors, tiling.vectors,
-        [&](const Size &column) {
-          code.store(read(k, column), packed, rowAt(k) + column - firstColumn);
-        },
-        tiling.vectors);
-  });
+  packPanel(
+      code,
+      {contraction.rhs(), tiling.depth, contraction.columns, indexOf, panelRow},
+      tiling.vectors, panel, packed, offset);
 }
 
 } // namespace taper::codegen

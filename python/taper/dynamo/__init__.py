@@ -20,7 +20,7 @@ from torch._functorch._aot_autograd.descriptors import (
 )
 from torch.fx import GraphModule, Node
 
-from taper.dynamo import effects, fallback, freezing, keeping
+from taper.dynamo import activations, effects, fallback, freezing, keeping
 from taper.dynamo.boxed import Boxed, Constants, SharedMemoryError, selector
 from taper.errors import Error, UnsupportedError
 from taper.importer.captured import Captured, import_captured, specialise
@@ -62,7 +62,7 @@ def backend(
         inference_compiler=partial(compile_graph, frozen=frozen),
         # A forward graph hands weights to its backward graph, and both must see the same values.
         fw_compiler=partial(compile_graph, frozen=()),
-        partition_fn=keeping.partition,
+        partition_fn=_partition,
         keep_inference_input_mutations=True,
     )
     compiled: Callable[..., Any] = compiler(graph, example_inputs)
@@ -87,6 +87,14 @@ def backend(
 
 # `torch.compiler.reset()` calls this.
 backend.reset = fallback.forget_reports  # type: ignore[attr-defined]
+
+
+def _partition(
+    joint: GraphModule, *args: Any, num_fwd_outputs: int, **kwargs: Any
+) -> tuple[GraphModule, GraphModule]:
+    graphs = keeping.partition(joint, *args, num_fwd_outputs=num_fwd_outputs, **kwargs)
+    activations.save_channels_last(*graphs, num_fwd_outputs)
+    return graphs
 
 
 def _pop_flag(options: dict[str, Any], name: str, default: bool) -> bool:

@@ -24,7 +24,7 @@ from taper.importer import aliases
 from taper.importer.emitter import Value
 from taper.importer.graph import GraphImporter
 from taper.importer.symbols import UNBOUNDED, to_bounds
-from taper.importer.types import dense_order, expression_of, order_of, storage_of
+from taper.importer.types import OWN_ORDER, dense_order, expression_of, order_of, storage_of
 
 #: Makes one of the graph's outputs from its inputs and the function's results.
 Output = Callable[[Sequence[Any], Sequence[Any]], Any]
@@ -87,6 +87,10 @@ def specialise(graph: GraphModule, inputs: Sequence[Any]) -> GraphModule:
         mode.from_tensor(each.detach()) if isinstance(each, torch.Tensor) else each
         for each in inputs
     ]
+    for at, node in enumerate(fixed.graph.find_nodes(op="placeholder")):
+        if OWN_ORDER in node.meta:
+            # The graph's views were traced for these strides.
+            fakes[at] = fakes[at].contiguous()
     for node in fixed.graph.nodes:
         # These name the symbols of the first trace.
         node.meta.pop("unbacked_bindings", None)
@@ -119,6 +123,8 @@ class _Outputs:
         traced = node.meta.get("val")
         if not isinstance(traced, torch.Tensor):
             return self._result(node, self._importer[node])
+        if OWN_ORDER in node.meta:
+            return self._result(node, self._importer[node], node.meta[OWN_ORDER])
         base = aliases.base_of(node)
         is_whole = dense_order(traced) is not None and expression_of(traced.storage_offset()) == 0
         stands_alone = is_whole and self._sharers[storage_of(traced)] == 1

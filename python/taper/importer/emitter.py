@@ -239,9 +239,12 @@ def bytes_of(tensor: torch.Tensor, copies: bool = False) -> NDArray[np.uint8]:
     # A back end is called with tracing modes on, which would make these tensors fake.
     with torch.utils._python_dispatch._disable_current_modes():
         data = tensor.detach().resolve_conj().resolve_neg()
-        if copies or data.data_ptr() % data.element_size():
-            data = data.clone(memory_format=torch.contiguous_format)
-        return data.contiguous().as_strided([data.numel()], [1]).view(torch.uint8).numpy()
+        dense = data.contiguous()
+        flat = dense.as_strided([dense.numel()], [1]).view(torch.uint8)
+        if not copies or dense is not data:
+            return flat.numpy()
+        # Page faults take most of the time. NumPy asks for huge pages, and PyTorch uses threads.
+        return torch.from_numpy(np.empty(len(flat), np.uint8)).copy_(flat).numpy()
 
 
 def _suffix(type: str) -> str:

@@ -32,6 +32,7 @@ from taper.importer.types import (
     dense_order,
     expression_of,
     order_of,
+    order_of_argument,
     type_of,
 )
 
@@ -98,7 +99,9 @@ class GraphImporter:
                         "unsupported example whose elements have gaps or overlap, since the "
                         "source depends on its layout; pass a contiguous one"
                     )
-            id = self.emitter.builder.argument(type, name, order_of(traced), node in keep_layout)
+            id = self.emitter.builder.argument(
+                type, name, order_of_argument(node), node in keep_layout
+            )
             value = Value(id, type)
             self._values[node] = value
             self._arguments.append((node, name, value))

@@ -7,10 +7,13 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx import Node
 
 from taper.errors import UnsupportedError
 
 INT, FLOAT, BOOL, NONE = "!torch.int", "!torch.float", "!torch.bool", "!torch.none"
+#: The key, in a node's `meta`, of an order that overrides its traced strides.
+OWN_ORDER = "taper_order"
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 #: Each dtype's text, and its code in `c10::ScalarType`.
@@ -119,6 +122,11 @@ def dense_order(tensor: torch.Tensor) -> list[int] | None:
         if size == 1:
             order.insert(order.index(axis - 1) + 1 if axis else 0, axis)
     return order
+
+
+def order_of_argument(node: Node) -> list[int] | None:
+    """The `taper.order` of a node that is an argument."""
+    return node.meta.get(OWN_ORDER) or order_of(node.meta["val"])
 
 
 def order_of(value: object) -> list[int] | None:
