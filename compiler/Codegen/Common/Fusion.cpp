@@ -63,8 +63,9 @@ struct Demand {
 
 class Fuser {
 public:
-  Fuser(const SizeAnalysis &sizes, const Staging &staging, Fusion &fusion)
-      : sizes(sizes), staging(staging), fusion(fusion) {}
+  Fuser(const SizeAnalysis &sizes, const Staging &staging, const Layout &layout,
+        Fusion &fusion)
+      : sizes(sizes), staging(staging), layout(layout), fusion(fusion) {}
 
   void growChain(Operation *anchor);
   void decide(Operation *op);
@@ -72,6 +73,8 @@ public:
 private:
   std::optional<Index> follow(Operation *op,
                               const DenseMap<Value, Index> &members) const;
+  bool scatters(Operation *anchor, Value tensor,
+                const DenseMap<Value, Index> &members) const;
   bool repeats(OpOperand &operand) const;
   bool isCheapToRepeat(Operation *op, const Demand &demand) const;
   unsigned reindexed(unsigned reader, OpOperand &operand) {
@@ -81,6 +84,7 @@ private:
 
   const SizeAnalysis &sizes;
   const Staging &staging;
+  const Layout &layout;
   Fusion &fusion;
   /// The ops of each chain, and the tensor that it ends in.
   DenseMap<Operation *, Value> chainEnds;
@@ -107,6 +111,25 @@ Fuser::follow(Operation *op, const DenseMap<Value, Index> &members) const {
     index = member->second;
   }
   return index;
+}
+
+/// Whether the lanes of a contraction would lie apart in `tensor`. A second
+/// kernel that transposes costs less than such stores.
+bool Fuser::scatters(Operation *anchor, Value tensor,
+                     const DenseMap<Value, Index> &members) const {
+  constexpr int64_t fewElements = 4096, fewColumns = 8;
+  const Shape &shape = sizes.shapeOf(tensor);
+  if (!layout.isFixed(tensor) || !isContraction(anchor, staging) ||
+      estimate(product(shape)) < fewElements ||
+      estimate(Contraction(anchor, sizes).columns) < fewColumns)
+    return false;
+  const Index &index = members.at(anchor->getResult(0));
+  Size column = isa<core::MatmulOp>(anchor) ? index.back() : index[1];
+  Order order = layout.orderOf(tensor);
+  std::optional<Size> stride =
+      linearise(permute(members.at(tensor), order), permute(shape, order))
+          .coefficientOf(column);
+  return stride && estimate(*stride) >= fewColumns;
 }
 
 /// Follows the anchor's users in program order, and ends the chain at the last
@@ -136,6 +159,8 @@ void Fuser::growChain(Operation *anchor) {
       break;
     last = op->getResult(0);
     members[last] = std::move(*index);
+    if (scatters(anchor, last, members))
+      break;
     chain.epilogue.push_back(op);
     depth += depthOf(op);
     if (waiting.empty()) {
@@ -229,10 +254,10 @@ void Fuser::decide(Operation *op) {
 }
 
 Fusion fuse(Block &body, DenseSet<Value> required, const SizeAnalysis &sizes,
-            const Staging &staging) {
+            const Staging &staging, const Layout &layout) {
   Fusion fusion;
   fusion.stored = std::move(required);
-  Fuser fuser(sizes, staging, fusion);
+  Fuser fuser(sizes, staging, layout, fusion);
   // Where two chains meet, as in a residual sum, the later one goes on.
   for (Operation &op : llvm::reverse(body))
     if (takesEpilogue(&op))

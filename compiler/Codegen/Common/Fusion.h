@@ -1,7 +1,7 @@
 // Decides which tensors are stored. The rest are computed where they are read.
 #pragma once
 
-#include "compiler/Codegen/Common/SizeAnalysis.h"
+#include "compiler/Codegen/Common/Layout.h"
 #include "compiler/Codegen/Common/Staging.h"
 
 #include "llvm/ADT/DenseSet.h"
@@ -24,8 +24,10 @@ struct Fusion {
 /// Whether any element of `op`'s result can be computed on its own, cheaply.
 bool isFusible(mlir::Operation *op);
 
-/// `required` are tensors that have to be stored.
+/// `required` are tensors that have to be stored. `layout` has only the
+/// orders that are fixed beforehand.
 Fusion fuse(mlir::Block &body, llvm::DenseSet<mlir::Value> required,
-            const SizeAnalysis &sizes, const Staging &staging);
+            const SizeAnalysis &sizes, const Staging &staging,
+            const Layout &layout);
 
 } // namespace taper::codegen

@@ -37,6 +37,7 @@ public:
   void visit(mlir::Operation *op);
 
   Order orderOf(mlir::Value tensor) const;
+  bool isFixed(mlir::Value tensor) const { return fixed.contains(tensor); }
 
 private:
   /// Typical strides; 0 along an axis that repeats one element.

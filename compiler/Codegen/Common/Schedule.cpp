@@ -106,11 +106,13 @@ void Scheduler::bindSignature(FunctionOpInterface function) {
       continue;
     }
     // What others read too is stored anyway, and can be so in the result.
-    if (Operation *op = result.get().getDefiningOp();
-        op && isPointwise(op) && !result.get().hasOneUse() &&
+    Operation *producer = result.get().getDefiningOp();
+    if (producer && isPointwise(producer) && !result.get().hasOneUse() &&
         staging.stageOf(result.get()) == Stage::Main)
       required.insert(result.get());
-    Value copy = insertCopy(result.get(), terminator);
+    // The kernel runs where its last op stands, while its operands are cached.
+    Value copy = insertCopy(result.get(),
+                            producer ? producer->getNextNode() : terminator);
     layout.fix(copy, statedOrder(copy, function.getResultAttr(
                                            number, core::kOrderAttr)));
     resultNumbers[copy] = number;
@@ -235,6 +237,11 @@ void Scheduler::arrangeLeftOperand(Operation *op) {
   constexpr int64_t fewColumns = 32;
   Contraction contraction(op, sizes);
   Index k = anyIndex(contraction.depth);
+  // The gradient of a filter sums along windows that are whole images.
+  constexpr int64_t smallImage = 7 * 7;
+  int64_t channels = estimate(contraction.depth.front());
+  int64_t window = estimate(product(contraction.depth)) / channels;
+  bool isWide = window >= smallImage && window > channels;
   Index index = contraction.lhsIndex(anyIndex(contraction.batches),
                                      anyIndex({contraction.rows}).front(), k);
   if (std::optional<Schedule::Location> at =
@@ -242,17 +249,21 @@ void Scheduler::arrangeLeftOperand(Operation *op) {
     auto strideAlong = [&](const Size &symbol) {
       return at->distance.coefficientOf(symbol);
     };
+    auto liesWell = [&] {
+      if (isWide)
+        return estimate(*strideAlong(k.back())) < kFewChannels;
+      return strideAlong(k.front())->equals(1) || channels < kFewChannels;
+    };
     if (llvm::all_of(k, strideAlong) &&
-        (strideAlong(k.front())->equals(1) ||
-         estimate(contraction.depth.front()) < kFewChannels ||
-         estimate(contraction.columns) <= fewColumns))
+        (liesWell() || estimate(contraction.columns) <= fewColumns))
       return;
   }
   Value copy = insertCopy(contraction.lhs(), op);
   if (staging.stageOf(contraction.lhs()) == Stage::Prepare)
     staging.visit(copy.getDefiningOp());
-  layout.fix(copy, isa<core::MatmulOp>(op) ? rowMajor(index.size())
-                                           : channelsLast(index.size()));
+  layout.fix(copy, isa<core::MatmulOp>(op) || isWide
+                       ? rowMajor(index.size())
+                       : channelsLast(index.size()));
   allocate(copy, Buffer::Role::Temporary, 0);
   addSteps(copy);
   op->setOperand(0, copy);
@@ -316,7 +327,7 @@ Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
     }
   }
 
-  fusion = fuse(body, required, sizes, staging);
+  fusion = fuse(body, required, sizes, staging, layout);
   SmallVector<Operation *> stored;
   for (Operation &op : body) {
     if (!makesTensor(&op))

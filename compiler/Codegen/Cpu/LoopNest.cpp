@@ -33,6 +33,13 @@ Index LoopNest::indexAt(const Index &outer, const Size &inner) const {
   return index;
 }
 
+std::optional<size_t> LoopNest::findOuter(int64_t axis) const {
+  const int64_t *found = llvm::find(outerAxes, axis);
+  if (found == outerAxes.end())
+    return std::nullopt;
+  return found - outerAxes.begin();
+}
+
 bool LoopNest::isWorthVectors() const {
   return !innerSize.isConstant() || innerSize.constantTerm() >= 4;
 }

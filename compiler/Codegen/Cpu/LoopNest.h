@@ -23,6 +23,9 @@ public:
   /// `outer` indexes `outerShape`.
   Index indexAt(const Index &outer, const Size &inner) const;
 
+  /// The place of an axis in `outerShape`, if it has one.
+  std::optional<size_t> findOuter(int64_t axis) const;
+
   /// Whether the inner loop is long enough for vectors to pay.
   bool isWorthVectors() const;
 

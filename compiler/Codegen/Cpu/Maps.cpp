@@ -76,11 +76,11 @@ void emitMap(Plan &plan, const Step &step) {
     return schedule.readPattern(step.tensor, index, symbol, defines).scattered;
   };
   const Shape &shape = schedule.sizes.shapeOf(step.tensor);
-  LoopNest nest(shape, byFallingStride(step.destination.strides),
-                [&](const Index &index, const Size &symbol) {
-                  return countScattered(step.destination, index, symbol) +
-                         countGathers(index, symbol);
-                });
+  Order order = byFallingStride(step.destination.strides);
+  LoopNest nest(shape, order, [&](const Index &index, const Size &symbol) {
+    return countScattered(step.destination, index, symbol) +
+           countGathers(index, symbol);
+  });
   KernelBuilder code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
   auto compute = [&](const Index &index) {
@@ -90,21 +90,30 @@ void emitMap(Plan &plan, const Step &step) {
 
   // A transposition costs less than a gather, if its squares are half full.
   constexpr int64_t fewElements = 4096;
-  Index outer = anyIndex(nest.outerShape);
   Size inner = Size::symbol(Size(0), nest.innerSize - 1);
-  Index any = nest.indexAt(outer, inner);
-  unsigned fewest = countGathers(any, inner);
-  std::optional<size_t> across;
+  unsigned fewest =
+      countGathers(nest.indexAt(anyIndex(nest.outerShape), inner), inner);
+  std::optional<int64_t> across;
+  Index any = anyIndex(shape);
   if (fewest && estimate(product(shape)) >= fewElements &&
-      nest.isWorthVectors() && !elementOf(step.tensor).isInteger(1))
-    for (auto [axis, size] : llvm::enumerate(nest.outerShape))
-      if (unsigned gathers = countGathers(any, outer[axis]);
-          gathers < fewest && 2 * estimate(size) >= code.width) {
-        fewest = gathers;
-        across = axis;
-      }
-  if (across)
-    return launchTransposed(code, nest, *across, step.destination, compute);
+      !elementOf(step.tensor).isInteger(1))
+    for (int64_t axis : order)
+      if (!shape[axis].equals(1) && 2 * estimate(shape[axis]) >= code.width)
+        if (unsigned gathers = countGathers(any, any[axis]); gathers < fewest) {
+          fewest = gathers;
+          across = axis;
+        }
+  if (across) {
+    // The squares take their columns from all the axes inside that one.
+    LoopNest wide(shape, order, [&](const Index &index, const Size &symbol) {
+      std::optional<Size> pace = index[*across].coefficientOf(symbol);
+      return countScattered(step.destination, index, symbol) +
+             (!pace || !pace->equals(0));
+    });
+    if (std::optional<size_t> position = wide.findOuter(*across);
+        position && wide.isWorthVectors())
+      return launchTransposed(code, wide, *position, step.destination, compute);
+  }
   nest.launch(code, nest.isWorthVectors(), 4, [&](const Index &index) {
     evaluator.write(step.destination, index, compute(index));
   });

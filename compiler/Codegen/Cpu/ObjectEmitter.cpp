@@ -68,6 +68,8 @@ emitObject(mlir::ModuleOp module, const CpuTarget &target, Effort effort) {
       mlir::translateModuleToLLVMIR(module, context);
   if (!code)
     return mlir::failure();
+  // It would add to the peak of memory that LLVM is about to reach.
+  module.getBody()->clear();
   code->setTargetTriple(triple);
   code->setDataLayout(machine->createDataLayout());
   for (llvm::Function &function : *code)

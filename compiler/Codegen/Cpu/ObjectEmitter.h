@@ -20,7 +20,8 @@ enum class Effort : uint8_t {
   Optimised,
 };
 
-/// Compiles a module of the LLVM dialect to a position-independent object.
+/// Compiles a module of the LLVM dialect to a position-independent object, and
+/// empties it.
 mlir::FailureOr<std::string> emitObject(mlir::ModuleOp module,
                                         const CpuTarget &target,
                                         Effort effort = Effort::Optimised);
