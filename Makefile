@@ -3,11 +3,11 @@
 BIN := .venv/bin
 # Without uv on the PATH, a copy is installed under .cache.
 UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
-CXX_SOURCES = $(shell find compiler python runtime tests tools examples benchmarks \
+CXX_SOURCES = $(shell find compiler device python runtime tests tools examples benchmarks \
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
 .PHONY: conformance conformance-operators conformance-onnx conformance-models
-.PHONY: build demo test lint format bench bench-parts bench-exports bench-onnx lock clean packages
+.PHONY: build demo test lint format bench bench-parts bench-device bench-exports bench-onnx lock clean packages
 
 build: build/build.ninja
 	cmake --build --preset default
@@ -16,12 +16,14 @@ build: build/build.ninja
 demo: build
 	$(BIN)/python examples/demo.py
 
-# The suites all run, even if one fails.
+# The suites all run, even if one fails. The device changes PyTorch for good, so it runs apart.
 test: build
 	@failed=; \
 	$(BIN)/lit -sv tests/lit || failed="$$failed lit"; \
 	ctest --test-dir build --output-on-failure --no-tests=error || failed="$$failed ctest"; \
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile || failed="$$failed pytest"; \
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --ignore=tests/device \
+	  || failed="$$failed pytest"; \
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 tests/device || failed="$$failed device"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
 conformance: conformance-operators conformance-onnx conformance-models
@@ -54,6 +56,9 @@ bench: build .cache/peers/installed
 bench-parts: build
 	$(foreach part,matmul dynamic decoding training overheads,$(BIN)/python -m benchmarks.$(part) &&) true
 
+bench-device: build
+	$(BIN)/python -m benchmarks.device $(ARGS)
+
 bench-exports: build .cache/peers/installed
 	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.exports $(ARGS)
 
@@ -67,7 +72,7 @@ lock: | $(UV)
 	  --no-header --no-annotate --output-file constraints.txt $(ARGS)
 
 clean:
-	rm -rf build python/taper/*.so
+	rm -rf build python/taper/*.so python/taper/_device_torch_version.txt
 
 packages:
 	@scripts/install_packages.sh

@@ -28,6 +28,9 @@ taper_extension(_runtime SOURCES
 taper_extension(_compiler
   SOURCES native/Compiler.cpp native/Edits.cpp native/FunctionBuilder.cpp
           native/Inspection.cpp
-  LINK TaperCompile TaperInterpreter TaperSession)
+  LINK TaperCompile TaperEager TaperInterpreter TaperSession)
 # As for the compiler's libraries, the time is spent in MLIR.
 target_compile_options(_compiler PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# From here, since it needs the function above and what that has found.
+add_subdirectory(${PROJECT_SOURCE_DIR}/device ${PROJECT_BINARY_DIR}/device)

@@ -4,6 +4,7 @@ add_library(TaperRuntime SHARED
   CApi.cpp
   Call.cpp
   Checksum.cpp
+  CpuDevice.cpp
   CpuFeatures.cpp
   Encoding.cpp
   File.cpp

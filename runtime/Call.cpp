@@ -15,7 +15,7 @@ Profile *&getThreadProfile() {
   return profile;
 }
 
-static int64_t readClock() {
+int64_t readClock() {
   return std::chrono::nanoseconds(
              std::chrono::steady_clock::now().time_since_epoch())
       .count();
@@ -86,6 +86,19 @@ void *TaperCall::allocateResult(int64_t index, const int64_t *sizes) {
     return nullptr;
   const TensorSpec &spec = code.signature.outputs[index];
   Result &result = results[index];
+  if (index < std::ssize(places)) {
+    std::span shape(sizes, spec.sizes.size());
+    Place place = places[index];
+    if (getDenseBytes(spec.dtype, shape) != std::ssize(place)) {
+      check(Error{"a result of " + describeTensor(getName(spec.dtype), shape) +
+                  " does not fill its place of " +
+                  std::to_string(place.size()) + " bytes"});
+      return nullptr;
+    }
+    result.isInPlace = true;
+    // Null would mean failure, and nothing is written to an empty result.
+    return place.empty() ? static_cast<void *>(&result) : place.data();
+  }
   result.sizes.assign(sizes, sizes + spec.sizes.size());
   Expected<Buffer> buffer = allocateTensor(spec.dtype, result.sizes);
   if (!check(buffer))

@@ -54,6 +54,7 @@ public:
   }
 
   taper::runtime::ReleaseWeight release;
+  std::span<const taper::runtime::Place> places;
 
 private:
   struct Cell {

@@ -74,10 +74,13 @@ Status Pages::reserve(uint64_t bytes) {
 
 namespace {
 
-/// Lies just before a buffer's data. One of its pointers is set.
+/// Lies just before a buffer's data.
 struct BufferHeader {
+  /// One of these two is set.
   void *allocation;
   Pages *pages;
+  int64_t bytes;
+  MemoryUsage *usage;
 };
 
 /// The pages of freed buffers. A training step frees hundreds, and asks for the
@@ -128,6 +131,8 @@ public:
     });
   }
 
+  uint64_t countIdleBytes() const { return idleBytes; }
+
   void clear() {
     ifFree([&] {
       idle.clear();
@@ -146,9 +151,9 @@ private:
   }
 
   std::atomic_flag isBusy;
-  std::atomic<uint64_t> usedBytes = 0;
+  std::atomic<uint64_t> usedBytes = 0, idleBytes = 0;
   std::deque<std::unique_ptr<Pages>> idle;
-  uint64_t idleBytes = 0, peakBytes = 0, earlierPeak = 0, puts = 0;
+  uint64_t peakBytes = 0, earlierPeak = 0, puts = 0;
 };
 
 } // namespace
@@ -165,7 +170,7 @@ static Recycler &getRecycler() {
 Expected<Buffer> allocateBuffer(uint64_t bytes) {
   if (bytes > kMostBytes)
     return outOfMemory(bytes);
-  BufferHeader header = {};
+  BufferHeader header = {.bytes = int64_t(bytes)};
   char *data;
   if (bytes < kLeastRecycled) {
     // glibc's aligned_alloc bypasses its per-thread cache.
@@ -194,11 +199,49 @@ Expected<Buffer> allocateBuffer(uint64_t bytes) {
 
 void BufferDeleter::operator()(void *data) const {
   BufferHeader header = static_cast<BufferHeader *>(data)[-1];
+  if (header.usage) {
+    --header.usage->buffers.current;
+    header.usage->bytes.current -= header.bytes;
+  }
   std::free(header.allocation);
   if (header.pages)
     getRecycler().put(std::unique_ptr<Pages>(header.pages));
 }
 
 void releaseIdleBuffers() { getRecycler().clear(); }
+
+uint64_t countIdleBytes() { return getRecycler().countIdleBytes(); }
+
+static void raiseTo(std::atomic<int64_t> &peak, int64_t value) {
+  for (int64_t old = peak;
+       old < value && !peak.compare_exchange_weak(old, value);)
+    ;
+}
+
+void Tally::add(int64_t amount) {
+  added += amount;
+  raiseTo(peak, current += amount);
+}
+
+void MemoryUsage::add(const Buffer &buffer) {
+  BufferHeader &header = static_cast<BufferHeader *>(buffer.get())[-1];
+  header.usage = this;
+  buffers.add(1);
+  bytes.add(header.bytes);
+  raiseTo(peakReserved, bytes.current + int64_t(countIdleBytes()));
+}
+
+void MemoryUsage::resetPeaks() {
+  for (Tally *tally : {&buffers, &bytes})
+    tally->peak = tally->current.load();
+  peakReserved = 0;
+}
+
+void MemoryUsage::resetTotals() {
+  for (Tally *tally : {&buffers, &bytes}) {
+    tally->added = 0;
+    tally->start = tally->current.load();
+  }
+}
 
 } // namespace taper::runtime

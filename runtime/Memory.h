@@ -53,6 +53,27 @@ using Buffer = std::unique_ptr<void, BufferDeleter>;
 /// than the kernel that fills them.
 Expected<Buffer> allocateBuffer(uint64_t bytes);
 void releaseIdleBuffers();
+uint64_t countIdleBytes();
+
+/// A quantity that threads add to and take from.
+struct Tally {
+  void add(int64_t amount);
+
+  std::atomic<int64_t> current = 0, peak = 0;
+  /// What has been added since `current` was `start`.
+  std::atomic<int64_t> added = 0, start = 0;
+};
+
+/// Counts buffers until they are freed, and must outlive them.
+struct MemoryUsage {
+  void add(const Buffer &buffer);
+  void resetPeaks();
+  void resetTotals();
+
+  Tally buffers, bytes;
+  /// Of `bytes` and the idle ones together.
+  std::atomic<int64_t> peakReserved = 0;
+};
 
 /// Keeps up to `N` idle objects for any thread to take. It has no lock that a
 /// fork could copy while held, and no destructor that could run during a call.

@@ -27,4 +27,6 @@ using Profile = std::vector<LaunchRecord>;
 /// Where the calls of this thread record their launches, or null.
 Profile *&getThreadProfile();
 
+int64_t readClock();
+
 } // namespace taper::runtime

@@ -197,9 +197,10 @@ static Status writeBack(const Signature &signature,
   return {};
 }
 
-Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
-                                           int threads,
-                                           std::optional<uint64_t> seed) const {
+Expected<std::vector<Result>>
+Program::run(std::span<const TensorView> inputs, int threads,
+             std::optional<uint64_t> seed,
+             std::span<const Place> places) const {
   const Signature &signature = code.signature;
   if (Status status = checkInputs(signature, inputs); status.failed())
     return status.error();
@@ -228,18 +229,18 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
 
   Team team(threads);
   TaperCall call(code, team);
+  call.places = places;
   auto *entry =
       reinterpret_cast<TaperMain *>(executable.data() + code.image.mainOffset);
   auto enter = [&] { entry(&call, dense.data(), constants.data()); };
   // Gathering threads takes longer than a tiny program.
-  Sharing known = sharing.load(std::memory_order_relaxed);
-  if (known == Sharing::Never)
-    enter();
-  else
+  bool expectsSharing = hasShared.load(std::memory_order_relaxed);
+  if (expectsSharing)
     team.borrowOpenMp(std::ref(enter));
-  if (known != Sharing::Sometimes)
-    sharing.store(team.hasShared() ? Sharing::Sometimes : Sharing::Never,
-                  std::memory_order_relaxed);
+  else
+    enter();
+  if (team.hasShared() != expectsSharing)
+    hasShared.store(!expectsSharing, std::memory_order_relaxed);
 
   std::vector<Result> results = call.takeResults();
   Status status = call.getStatus();

@@ -27,9 +27,13 @@ struct ProgramCode {
 struct Result {
   Buffer data;
   std::vector<int64_t> sizes;
-  /// It has no data, but was made in the argument that it updates.
+  /// It has no data, but was made in its place or in the argument that it
+  /// updates.
   bool isInPlace = false;
 };
+
+/// The caller's memory for a result, of exactly its size.
+using Place = std::span<char>;
 
 /// Takes the number of a weight that will not be read again.
 using ReleaseWeight = std::function<void(size_t)>;
@@ -51,9 +55,11 @@ public:
   /// updates, unless it fails. There is a result for each output; those that
   /// update an input are empty. Threads may call it at the same time.
   /// Without a `seed`, random numbers start from the system's entropy.
-  Expected<std::vector<Result>>
-  run(std::span<const TensorView> inputs, int threads,
-      std::optional<uint64_t> seed = std::nullopt) const;
+  /// `places` are for the first results, none of which updates an input.
+  Expected<std::vector<Result>> run(std::span<const TensorView> inputs,
+                                    int threads,
+                                    std::optional<uint64_t> seed = std::nullopt,
+                                    std::span<const Place> places = {}) const;
 
   const ProgramCode &getCode() const { return code; }
   const Signature &getSignature() const { return code.signature; }
@@ -74,9 +80,8 @@ private:
   std::span<char> allConstants;
   std::vector<void *> constants;
 
-  /// Whether the calls so far had work for several threads.
-  enum class Sharing : uint8_t { Unknown, Never, Sometimes };
-  mutable std::atomic<Sharing> sharing = Sharing::Unknown;
+  /// Whether the last call had work for several threads.
+  mutable std::atomic<bool> hasShared = true;
 };
 
 } // namespace taper::runtime

@@ -144,10 +144,16 @@ void Team::parallelFor(int64_t count, int64_t grain, RangeBody *body,
   Job *job = [](void *pointer, int thread) {
     static_cast<Launch *>(pointer)->work(thread);
   };
+  auto share = [&] {
+    if (borrowed.empty())
+      shareWithPool(launch.threads - 1, job, &launch);
+    else
+      shareJob(borrowed.first(launch.threads - 1), job, &launch);
+  };
   if (borrowed.empty())
-    shareWithPool(launch.threads - 1, job, &launch);
+    borrowOpenMp(std::ref(share));
   else
-    shareJob(borrowed.first(launch.threads - 1), job, &launch);
+    share();
 }
 
 } // namespace taper::runtime

@@ -27,6 +27,7 @@ public:
   /// Runs `body` on this thread. If the process uses GNU OpenMP, its threads
   /// are the helpers meanwhile. They spin for milliseconds after each of
   /// PyTorch's operators, and the pool would have to compete with them.
+  /// Outside it, each launch borrows them for itself.
   void borrowOpenMp(const std::function<void()> &body);
 
   /// Does items [0, count) and waits for them. Each range starts at a multiple

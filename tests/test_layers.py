@@ -17,6 +17,10 @@ ALLOWED = {
     "compiler/Export/": (*MLIR, "compiler/Core/"),
     "compiler/Codegen/": (*MLIR, "compiler/Core/", "compiler/Export/Linalg/", "runtime/Abi.h"),
     "compiler/Driver/": (*MLIR, "compiler/", "runtime/"),
+    "device/": (
+        *("ATen/", "c10/", "torch/", "nanobind/", "runtime/"),
+        *("compiler/Driver/Eager.h", "compiler/Ops/CallCode.h"),
+    ),
     "python/native/": (*MLIR, "compiler/", "runtime/", "nanobind/"),
     "tools/": (*MLIR, "compiler/"),
 }

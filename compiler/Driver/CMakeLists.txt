@@ -18,5 +18,8 @@ taper_library(TaperCompile SOURCES
   Linker.cpp
   LINK TaperCodegen TaperRuntime TaperUpstream
 )
+
+taper_library(TaperEager SOURCES Eager.cpp LINK TaperCompile TaperSession)
+
 # The disk cache tells one build of the compiler from another by these.
 target_link_options(TaperCompile INTERFACE LINKER:--build-id=sha1)

@@ -19,7 +19,7 @@ namespace taper::driver {
 
 using Names = std::vector<std::string>;
 
-static void addCleanUp(OpPassManager &passes) {
+void addCleanUp(OpPassManager &passes) {
   // The first makes an `arith.select` of tensors, which core does not have. The
   // second gives a loop other results than operands, which TOSA's and
   // StableHLO's loops cannot have.

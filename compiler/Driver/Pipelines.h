@@ -13,6 +13,9 @@
 
 namespace taper::driver {
 
+/// Folds, simplifies and merges equal ops.
+void addCleanUp(mlir::OpPassManager &passes);
+
 /// Both add passes on a module. `keep` names operators to leave whole.
 void addDecomposition(mlir::OpPassManager &passes,
                       const std::vector<std::string> &keep);

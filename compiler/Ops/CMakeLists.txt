@@ -23,6 +23,7 @@ taper_library(TaperOps EXCEPTIONS
     Elements.cpp
     Emitter.cpp
     FunctionLowering.cpp
+    Functions.cpp
     MissingOperators.cpp
     Modifiers.cpp
     Narrow.cpp
@@ -45,6 +46,7 @@ taper_library(TaperOps EXCEPTIONS
     Refine.cpp
     Scalar.cpp
     Seeds.cpp
+    SingleCall.cpp
     Tensor.cpp
     TorchControl.cpp
     TorchToCore.cpp

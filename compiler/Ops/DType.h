@@ -28,7 +28,7 @@ enum class DType : uint8_t {
 };
 
 /// What Python floats and true division of integers give.
-inline constexpr DType kDefaultFloat = DType::Float32;
+DType getDefaultFloat();
 
 /// Fails as unsupported for a code that has no `DType`.
 DType getDTypeForCode(int64_t code);

@@ -18,6 +18,7 @@ public:
 
   /// Notes the arguments of the body that `value` is computed from.
   void add(mlir::Value value);
+  bool has(unsigned position) const { return needsValue.contains(position); }
   /// Puts `kDecidesAttr` on the same arguments of `function`.
   void mark(mlir::Operation *function) const;
 

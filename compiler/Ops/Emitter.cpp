@@ -32,6 +32,8 @@ Emitter::~Emitter() { current = outer; }
 
 Emitter &Emitter::get() { return *current; }
 
+DType getDefaultFloat() { return Emitter::get().getOptions().defaultFloat; }
+
 void Emitter::registerDialects(DialectRegistry &registry) {
   registry.insert<core::CoreDialect, arith::ArithDialect, math::MathDialect,
                   scf::SCFDialect>();

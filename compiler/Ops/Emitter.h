@@ -20,6 +20,8 @@ public:
     bool strictShapes = false;
     /// Tensors get recipes.
     bool recordsCalls = false;
+    /// The torch dialect always has float32.
+    DType defaultFloat = DType::Float32;
   };
 
   Emitter(mlir::Block &block, mlir::Location loc, Options options);

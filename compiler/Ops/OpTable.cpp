@@ -236,7 +236,7 @@ static DType getResultType(Promote promote, const Tensors &tensors) {
     return dtype;
   require(promote != Promote::FloatOnly || isFloat(dtype),
           "the operands must be floats, but are {0}", dtype);
-  return promote == Promote::IntToFloat && !isFloat(dtype) ? kDefaultFloat
+  return promote == Promote::IntToFloat && !isFloat(dtype) ? getDefaultFloat()
                                                            : dtype;
 }
 

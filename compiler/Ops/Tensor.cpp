@@ -86,7 +86,8 @@ DType resultType(const Tensors &operands) {
     auto &group = groups[operand.isNumber() ? 0 : operand.rank() == 0 ? 1 : 2];
     DType dtype = operand.dtype();
     if (operand.isNumber() && isFloat(getRealType(dtype)))
-      dtype = isFloat(dtype) ? kDefaultFloat : getComplexType(kDefaultFloat);
+      dtype = isFloat(dtype) ? getDefaultFloat()
+                             : getComplexType(getDefaultFloat());
     group = group ? promoteTypes(*group, dtype) : dtype;
   }
   DType result = DType::Bool;
@@ -100,7 +101,7 @@ DType resultType(const Tensors &operands) {
 
 static DType floatType(const Tensors &operands) {
   DType dtype = resultType(operands);
-  return isFloat(getRealType(dtype)) ? dtype : kDefaultFloat;
+  return isFloat(getRealType(dtype)) ? dtype : getDefaultFloat();
 }
 
 static DType numberType(const Tensors &operands) {

@@ -4,6 +4,7 @@
 #include "compiler/Core/NarrowMark.h"
 #include "compiler/Ops/Calls.h"
 #include "compiler/Ops/FunctionLowering.h"
+#include "compiler/Ops/Functions.h"
 #include "compiler/Ops/Modifiers.h"
 #include "compiler/Ops/NarrowValues.h"
 #include "compiler/Ops/Nesting.h"
@@ -189,32 +190,6 @@ void CoreLowering::lowerReturn(Operation *op) {
       updates.push_back(argument.getArgNumber());
     }
   emitter.createOnHost<func::ReturnOp>(values);
-}
-
-/// Definitions build every result of their operator, used or not.
-static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (isOpTriviallyDead(&op))
-      op.erase();
-    else
-      for (Region &region : op.getRegions())
-        eraseDeadOps(region.front());
-  }
-}
-
-/// The attributes of a complex argument or result, once it is a real tensor.
-/// The axis of its parts is innermost.
-static DictionaryAttr markComplex(DictionaryAttr attributes,
-                                  mlir::Builder &builder) {
-  NamedAttrList list(attributes);
-  list.set(core::kComplexAttr, builder.getUnitAttr());
-  if (auto order =
-          dyn_cast_if_present<DenseI64ArrayAttr>(list.get(core::kOrderAttr))) {
-    SmallVector<int64_t> axes(order.asArrayRef());
-    axes.push_back(order.size());
-    list.set(core::kOrderAttr, builder.getDenseI64ArrayAttr(axes));
-  }
-  return list.getDictionary(builder.getContext());
 }
 
 LogicalResult CoreLowering::run() {

@@ -236,10 +236,28 @@ static std::optional<Definition> deriveOut(const OpTable &table,
   return Definition{&schema, run};
 }
 
+/// A factory's `out=` form lacks the dtype and where the result lives.
+static std::optional<Definition> deriveFactoryOut(const OpTable &table,
+                                                  const Schema &schema) {
+  if (!schema.hasOut() || schema.returns.size() != 1)
+    return std::nullopt;
+  Types inputs = getInputTypes(schema);
+  for (Kind kind : {Kind::ScalarType, Kind::Layout, Kind::Device, Kind::Bool})
+    inputs.push_back({.kind = kind, .optional = true});
+  const Definition *factory = findFunctional(table, schema.baseName, inputs);
+  if (!factory)
+    return std::nullopt;
+  auto run = [factory](Operands arguments) {
+    arguments.back() = arguments.back().getTensor().dtype();
+    return callWith(factory->schema->name, std::move(arguments));
+  };
+  return Definition{&schema, run};
+}
+
 std::span<const VariantRule> getVariantRules() {
-  static constexpr VariantRule rules[] = {deriveCopy, deriveInPlace,
+  static constexpr VariantRule rules[] = {deriveCopy,    deriveInPlace,
                                           deriveForeach, deriveForeachInPlace,
-                                          deriveOut};
+                                          deriveOut,     deriveFactoryOut};
   return rules;
 }
 

@@ -1,7 +1,6 @@
 """Runs OpInfo's entries through Taper: python -m conformance.opinfo --help."""
 
 import argparse
-import collections
 import fnmatch
 import functools
 import hashlib
@@ -72,7 +71,8 @@ def main():
     # PyTorch logs a traceback for each error input.
     logging.getLogger("torch._subclasses.fake_tensor").disabled = True
     patterns = options.patterns or ["*"]
-    names = [n for n in samples.entries() if any(fnmatch.fnmatchcase(n, p) for p in patterns)]
+    names = [*samples.entries(), *samples.foreach_entries()]
+    names = [n for n in names if any(fnmatch.fnmatchcase(n, p) for p in patterns)]
     columns = [(dtype, path) for dtype in options.dtypes for path in options.paths]
     columns = report.COLUMNS if options.matrix else columns
     groups = [
@@ -80,6 +80,7 @@ def main():
             (name, dtype, options.seed, path)
             for dtype, path in columns
             if samples.has_dtype(name, getattr(torch, dtype))
+            and (path == "device" or name in samples.entries())
         ]
         for name in names
     ]
@@ -97,12 +98,11 @@ def main():
                 show(job, outcome, options.verbose, options.samples)
 
     outcomes = {job: outcomes[job] for group in groups for job in group}
-    for column in columns:
-        counts = collections.Counter(o.status for job, o in outcomes.items() if job[1::2] == column)
+    statuses = {(name, dtype, path): o.status for (name, dtype, _, path), o in outcomes.items()}
+    for column, counts in standards.count_columns(statuses).items():
         print(*column, report.summarise(counts), dict(counts))
     if options.table:
         options.table.write_text(report.make_table(outcomes, columns, options.seed))
-    statuses = {(name, dtype, path): o.status for (name, dtype, _, path), o in outcomes.items()}
     shortfalls = list(standards.find_shortfalls(statuses, is_whole=not options.patterns))
     for each in shortfalls:
         print("failed:", each)

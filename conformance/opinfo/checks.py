@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 
 import taper
-from conformance.opinfo import dynamic, errors, gradients, samples, traces
+from conformance.opinfo import device, dynamic, errors, gradients, samples, traces
 from conformance.opinfo.compare import find_difference
 from tests import stablehlo_runner
 
@@ -40,7 +40,7 @@ RUNNERS = {
     "stablehlo": _run_stablehlo,
     "tosa": lambda program, inputs: _run_program(taper.lower(program, to="tosa"), inputs),
 }
-PATHS = [*RUNNERS, "dynamic", "errors", "gradient"]
+PATHS = [*RUNNERS, "dynamic", "errors", "gradient", "device"]
 
 
 def judge(find_fault):
@@ -91,6 +91,8 @@ def _find_fault(name, dtype, seed, path, count):
 def check(name, dtype, seed, path, count=samples.COUNT):
     if path == "gradient":
         return judge(functools.partial(gradients.find_fault, name, dtype, seed, count))
+    if path == "device":
+        return judge(functools.partial(device.find_fault, name, dtype, seed, count))
     if path == "dynamic":
         return judge(functools.partial(dynamic.find_fault, name, dtype, seed))
     if path == "errors":

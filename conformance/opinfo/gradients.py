@@ -17,7 +17,7 @@ def _forward(calls, *tensors):
     return [x for x in results if torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())]
 
 
-def _differentiate(calls, seed, wrap=lambda function: function, widen=False):
+def differentiate(calls, seed, wrap=lambda function: function, widen=False):
     inputs = calls.make_inputs(widen)
     originals = filter(torch.is_tensor, calls.leaves)
     pairs = zip(inputs, originals, strict=True)
@@ -37,7 +37,7 @@ def _differentiate(calls, seed, wrap=lambda function: function, widen=False):
 
 def _is_differentiable(calls):
     try:
-        return all(each.layout == torch.strided for each in _differentiate(calls, 0))
+        return all(each.layout == torch.strided for each in differentiate(calls, 0))
     except Exception:
         return False
 
@@ -49,8 +49,8 @@ def _compile(function, **options):
     return torch.compile(lambda *xs: whole(*xs), fullgraph=True, dynamic=False, **options)
 
 
-def find_fault(name, dtype, seed, count):
-    op, dtype = samples.entries()[name], getattr(torch, dtype)
+def draw(name, dtype, seed, count):
+    op, dtype = samples.find_entry(name), getattr(torch, dtype)
     if not op.supports_autograd or dtype not in op.supported_backward_dtypes("cpu"):
         raise UncountedError("not differentiable")
     calls = samples.draw(
@@ -58,17 +58,22 @@ def find_fault(name, dtype, seed, count):
     )
     if calls is None:
         raise UncountedError("no dense, deterministic, differentiable sample")
-    expected = _differentiate(calls, seed)
+    return calls
+
+
+def find_fault(name, dtype, seed, count):
+    calls = draw(name, dtype, seed, count)
+    expected = differentiate(calls, seed)
 
     @functools.cache
     def get_exact():
         try:
-            return _differentiate(calls, seed, widen=True)
+            return differentiate(calls, seed, widen=True)
         except Exception:
             return None
 
     def compare(**options):
-        actual = _differentiate(calls, seed, functools.partial(_compile, **options))
+        actual = differentiate(calls, seed, functools.partial(_compile, **options))
         return find_difference(actual, expected, get_exact)
 
     def require_counted():

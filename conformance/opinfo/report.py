@@ -16,6 +16,7 @@ _PATHS = {
     "dynamic": "Dynamic",
     "errors": "Errors",
     "gradient": "Gradient",
+    "device": "Device",
 }
 #: (dtype, path).
 COLUMNS = [*(("float32", path) for path in _PATHS), *((dtype, "cpu") for dtype in _DTYPES)]
@@ -44,6 +45,11 @@ may raise but must not be wrong.
 "Gradient" compares the gradients that `torch.compile` gives with eager's, for random gradients of
 the results. There an entry counts if it is differentiable and `aot_eager` reproduces eager.
 
+"Device" runs the samples on the [eager device](device.md), without its fallback and without a
+trace, so every entry with such samples counts. It passes if it matches the CPU in its gradients
+and in each form that the CPU accepts: plain, in place, with non-contiguous operands, and with an
+empty or a non-contiguous `out`. PyTorch's `foreach` database has only this column.
+
 """
 
 
@@ -68,13 +74,14 @@ def make_table(outcomes, columns, seed):
     for (name, dtype, _, path), outcome in outcomes.items():
         statuses[name][dtype, path] = outcome.status
     totals = []
-    for dtype, path in columns:
-        counts = collections.Counter(
-            row.get((dtype, path), "uncounted") for row in statuses.values()
-        )
+    tallies = standards.count_columns(
+        {(name, *column): each for name, row in statuses.items() for column, each in row.items()}
+    )
+    for dtype, path in [*columns, *(each for each in tallies if each not in columns)]:
+        counts = tallies[dtype, path]
         faults = sum(counts[each] for each in standards.FAULTS)
         cells = [summarise(counts), str(counts["unsupported"]), str(faults)]
-        totals.append([_PATHS.get(path, path), dtype, *cells])
+        totals.append([_PATHS.get(path, "Device, `foreach`"), dtype, *cells])
     rows = []
     for name, row in sorted(statuses.items()):
         cells = [row.get(column, "uncounted") for column in columns]

@@ -18,8 +18,21 @@ def entries():
     return {op.full_name: op for op in op_db}
 
 
+@functools.cache
+def foreach_entries():
+    """Only the device is checked on these."""
+    from torch.testing._internal import common_methods_invocations as lists
+
+    kinds = ("unary", "binary", "pointwise", "reduce", "other")
+    return {op.name: op for kind in kinds for op in getattr(lists, f"foreach_{kind}_op_db")}
+
+
+def find_entry(name):
+    return entries().get(name) or foreach_entries()[name]
+
+
 def has_dtype(name, dtype):
-    return dtype in entries()[name].supported_dtypes("cpu")
+    return dtype in find_entry(name).supported_dtypes("cpu")
 
 
 class _Draws(TorchDispatchMode):
@@ -52,11 +65,14 @@ class Calls(torch.nn.Module):
     def forward(self, *tensors):
         return pytree.tree_leaves(self.call_each(*tensors))
 
-    def call_each(self, *tensors):
+    def bind(self, tensors):
+        """The input, args and kwargs of each sample."""
         given = iter(tensors)
         leaves = [next(given) if torch.is_tensor(each) else each for each in self.leaves]
-        calls = pytree.tree_unflatten(leaves, self.spec)
-        return [self.op(x, *args, **kwargs) for x, args, kwargs in calls]
+        return pytree.tree_unflatten(leaves, self.spec)
+
+    def call_each(self, *tensors):
+        return [self.op(x, *args, **kwargs) for x, args, kwargs in self.bind(tensors)]
 
 
 def _widen(x):
@@ -84,7 +100,7 @@ def _is_usable(op, sample):
 
 def draw(name, dtype, seed, requires_grad=False, accepts=lambda calls: True, count=COUNT):
     """Up to `count` dense, deterministic samples that eager accepts; None if there are none."""
-    op = entries()[name]
+    op = find_entry(name)
     if op.has_nondeterministic_output:
         return None
     torch.manual_seed(seed)
@@ -92,6 +108,9 @@ def draw(name, dtype, seed, requires_grad=False, accepts=lambda calls: True, cou
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         samples = list(op.sample_inputs("cpu", dtype, requires_grad, set_seed=False))
+        for sample in samples:
+            # The foreach database leaves this note for PyTorch's own tests.
+            sample.kwargs.pop("disable_fastpath", None)
         random.Random(seed).shuffle(samples)
         chosen = []
         for sample in samples:

@@ -18,6 +18,14 @@ KNOWN_DIFFERENCES = {
 FAULTS = ("wrong", "error", "crash")
 
 
+def count_columns(statuses):
+    """The statuses of each (dtype, path). The foreach database counts as a path of its own."""
+    columns = collections.defaultdict(collections.Counter)
+    for (name, dtype, path), status in statuses.items():
+        columns[dtype, "foreach" if name.startswith("_foreach_") else path][status] += 1
+    return columns
+
+
 def find_shortfalls(statuses, is_whole):
     """A line for each, given the status of each (entry, dtype, path)."""
     for cell, status in statuses.items():
@@ -28,10 +36,7 @@ def find_shortfalls(statuses, is_whole):
         name, dtype, path = cell
         if path == "linalg" and statuses.get((name, dtype, "cpu"), status) != status:
             yield f"{name} {dtype} fares otherwise through Linalg than on the CPU"
-    columns = collections.defaultdict(list)
-    for (_, dtype, path), status in statuses.items():
-        if is_whole and status != "uncounted":
-            columns[dtype, path].append(status == "pass")
-    for column, passes in columns.items():
-        if sum(passes) < (floor := FLOORS.get(column, 0.85)) * len(passes):
+    for column, counts in count_columns(statuses).items() if is_whole else ():
+        floor = FLOORS.get(column, 0.85)
+        if counts["pass"] < floor * (counts.total() - counts["uncounted"]):
             yield f"less than {floor:.0%} of {' '.join(column)} passes"

@@ -1,6 +1,7 @@
 #include "python/native/Arrays.h"
 
 #include "python/native/DlPack.h"
+#include "runtime/Device.h"
 
 #include <nanobind/ndarray.h>
 
@@ -22,6 +23,10 @@ void raiseError(const runtime::Error &error) {
   PyErr_SetObject(type.ptr(), text.ptr());
   throw nb::python_error();
 }
+
+static bool acceptsDevice = false;
+
+void acceptDeviceTensors() { acceptsDevice = true; }
 
 static TypeCode getTypeCode(DType dtype) {
   switch (dtype) {
@@ -209,7 +214,8 @@ bool Arguments::addTensor(size_t index, nb::handle object) {
 
   dlpack::Tensor tensor;
   if (torch->api->view(object.ptr(), &tensor) != 0 ||
-      tensor.deviceType != dlpack::kCpu) {
+      (tensor.deviceType != dlpack::kCpu &&
+       (tensor.deviceType != dlpack::kExtension || !acceptsDevice))) {
     PyErr_Clear();
     refuse(index, describe(object) + " without plain CPU memory: layout " +
                       nb::str(nb::object(object.attr("layout"))).c_str() +
@@ -229,6 +235,7 @@ bool Arguments::addTensor(size_t index, nb::handle object) {
   views.back().isConjugate = tensor.code == TypeCode::Complex &&
                              nb::cast<bool>(object.attr("is_conj")());
   hasTensor = true;
+  isOnDevice |= tensor.deviceType != dlpack::kCpu;
   return true;
 }
 
@@ -279,9 +286,11 @@ bool Arguments::addArray(size_t index, nb::handle object) {
   return true;
 }
 
-Library Arguments::getLibrary() const {
-  return hasTensor || (!hasArray && Torch::find()) ? Library::Torch
-                                                   : Library::NumPy;
+Library Arguments::getLibrary(std::optional<bool> wantsTensors) const {
+  if (wantsTensors ? !*wantsTensors
+                   : !hasTensor && (hasArray || !Torch::find()))
+    return Library::NumPy;
+  return isOnDevice ? Library::TaperDevice : Library::Torch;
 }
 
 static nb::object wrapNumber(DType dtype, const void *data) {
@@ -293,7 +302,7 @@ static nb::object wrapNumber(DType dtype, const void *data) {
 }
 
 static nb::object wrapTensor(DType dtype, runtime::Result result,
-                             std::vector<int64_t> strides) {
+                             std::vector<int64_t> strides, bool isOnDevice) {
   const Torch *torch = Torch::find();
   if (!torch)
     raiseError(
@@ -303,6 +312,8 @@ static nb::object wrapTensor(DType dtype, runtime::Result result,
         {std::string("a result holds ") + getName(dtype) +
          ", which is returned only as a NumPy array; pass NumPy arrays"});
 
+  if (isOnDevice)
+    runtime::getCpuDevice().getUsage().add(result.data);
   struct Owner {
     runtime::Result result;
     std::vector<int64_t> strides;
@@ -315,7 +326,8 @@ static nb::object wrapTensor(DType dtype, runtime::Result result,
                       delete static_cast<Owner *>(self->context);
                     },
                     0,
-                    {owner->result.data.get(), dlpack::kCpu, 0,
+                    {owner->result.data.get(),
+                     isOnDevice ? dlpack::kExtension : dlpack::kCpu, 0,
                      int32_t(owner->strides.size()), getTypeCode(dtype),
                      uint8_t(8 * getElementBytes(dtype)), 1,
                      owner->result.sizes.data(), owner->strides.data(), 0}};
@@ -351,8 +363,9 @@ nb::object wrapResult(const runtime::TensorSpec &spec, runtime::Result result,
     return wrapNumber(spec.dtype, result.data.get());
   std::vector<int64_t> strides =
       runtime::getDenseStrides(result.sizes, spec.order, 1);
-  if (library == Library::Torch)
-    return wrapTensor(spec.dtype, std::move(result), std::move(strides));
+  if (library != Library::NumPy)
+    return wrapTensor(spec.dtype, std::move(result), std::move(strides),
+                      library == Library::TaperDevice);
   return wrapArray(spec.dtype, std::move(result), strides);
 }
 

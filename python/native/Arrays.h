@@ -11,7 +11,11 @@ namespace taper::python {
 /// Raises `taper.Error`.
 [[noreturn]] void raiseError(const runtime::Error &error);
 
-enum class Library : uint8_t { NumPy, Torch };
+enum class Library : uint8_t { NumPy, Torch, TaperDevice };
+
+/// Says that PyTorch's PrivateUse1 device is Taper's, whose memory programs can
+/// read.
+void acceptDeviceTensors();
 
 /// Views of a call's arguments, which stay valid without the GIL.
 class Arguments {
@@ -22,7 +26,9 @@ public:
   std::span<const runtime::TensorView> getViews() const { return views; }
   /// PyTorch if any argument is its tensor; otherwise NumPy if any is an array;
   /// otherwise PyTorch if it has been imported.
-  Library getLibrary() const;
+  /// `wantsTensors` overrides that. Tensors are on the device if any argument
+  /// is.
+  Library getLibrary(std::optional<bool> wantsTensors) const;
 
 private:
   /// Each returns false if input `index` is not of its kind.
@@ -44,7 +50,7 @@ private:
   /// One for each argument, once any is a number.
   std::vector<int64_t> numbers;
   std::vector<std::unique_ptr<Py_buffer, BufferReleaser>> buffers;
-  bool hasTensor = false, hasArray = false;
+  bool hasTensor = false, hasArray = false, isOnDevice = false;
 };
 
 /// A number for a scalar, and otherwise an object that owns the result's data.

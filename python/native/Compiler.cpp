@@ -6,6 +6,7 @@
 #include "compiler/Core/Interpreter.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
+#include "compiler/Driver/Eager.h"
 #include "compiler/Driver/ModuleText.h"
 #include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
@@ -317,6 +318,8 @@ NB_MODULE(_compiler, scope) {
             [] { return taper::ops::OpTable::get().getNames(); });
   scope.def("defined_onnx_operators",
             [] { return taper::ops::onnx::Table::get().getNames(); });
+  scope.attr("EAGER_COMPILER") = nb::capsule(
+      &taper::driver::getEagerCompiler(), taper::driver::kEagerCompilerCapsule);
   scope.attr("NEWEST_ONNX_OPSET") = taper::ops::onnx::kNewestOpset;
   bindEdits(scope);
   bindFunctionBuilder(scope);

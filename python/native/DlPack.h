@@ -6,7 +6,8 @@
 
 namespace taper::python::dlpack {
 
-inline constexpr int32_t kCpu = 1;
+/// PyTorch gives its PrivateUse1 device as the second.
+inline constexpr int32_t kCpu = 1, kExtension = 12;
 
 enum class TypeCode : uint8_t {
   Int = 0,

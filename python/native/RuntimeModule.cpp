@@ -33,9 +33,7 @@ public:
     if (results.failed())
       raiseError(results.error());
 
-    Library library = !wantsTensors   ? arguments.getLibrary()
-                      : *wantsTensors ? Library::Torch
-                                      : Library::NumPy;
+    Library library = arguments.getLibrary(wantsTensors);
     nb::list objects;
     for (size_t i = 0; i < results->size(); ++i)
       if (!signature.outputs[i].updates)
@@ -136,6 +134,7 @@ NB_MODULE(_runtime, module) {
         return listSpecs(self.program->getSignature().outputs);
       });
   module.def("load", &load);
+  module.def("accept_device_tensors", &acceptDeviceTensors);
   module.def("start_profile", &startProfile);
   module.def("stop_profile", &stopProfile);
   module.def("default_threads", &runtime::getDefaultThreads);

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 _Array = tuple[str, Sequence[int], bytes]
 
+EAGER_COMPILER: object
 NEWEST_ONNX_OPSET: int
 
 class Stage(enum.Enum):

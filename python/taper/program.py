@@ -121,7 +121,7 @@ class Program:
         The results are Python numbers and torch tensors, or NumPy arrays if `tensors` is False.
         None chooses by the inputs, as an ordinary call does.
         """
-        seed = _draw_seed() if self._takes_seed else None
+        seed = _draw_seed(inputs) if self._takes_seed else None
         if self._state is None:
             results = self._executable.run(inputs, self._threads, tensors, seed)
         else:
@@ -193,10 +193,12 @@ def check_threads(threads: int | None) -> int:
     return threads
 
 
-def _draw_seed() -> int | None:
-    """From PyTorch's default generator. None leaves it to the system's entropy."""
-    torch = sys.modules.get("torch")
-    return int(torch.randint(2**63 - 1, (), device="cpu")) if torch else None
+def _draw_seed(inputs: Sequence[Any]) -> int | None:
+    """From the generator of the inputs' device. None leaves it to the system's entropy."""
+    if not (torch := sys.modules.get("torch")):
+        return None
+    is_on_device = hasattr(torch, "taper") and any(getattr(x, "is_taper", False) for x in inputs)
+    return int(torch.randint(2**63 - 1, (), device="taper" if is_on_device else "cpu"))
 
 
 def _decode(name: bytes) -> str:

@@ -55,7 +55,7 @@ static Tensors splitAlong(Tensor x, Cuts cuts) {
 
 static Tensor blockDiag(Tensors blocks) {
   if (blocks.empty())
-    return full({1, 0}, 0, kDefaultFloat);
+    return full({1, 0}, 0, getDefaultFloat());
   Size left, right;
   for (Tensor &block : blocks) {
     require(block.rank() <= 2, "a block must have at most 2 dims, but is {0}",

@@ -54,7 +54,7 @@ static Tensor nanToNum(Tensor x, optional<Scalar> nan, optional<Scalar> posinf,
 static Tensor isClose(Tensor x, Tensor y, Scalar rtol, Scalar atol,
                       bool equalNan) {
   Tensor same = equalNan ? (x == y) | (isNan(x) & isNan(y)) : x == y;
-  DType dtype = x.isFloat() ? x.dtype() : kDefaultFloat;
+  DType dtype = x.isFloat() ? x.dtype() : getDefaultFloat();
   Tensor error = abs(x.to(dtype) - y.to(dtype));
   return same | (isFinite(error) & (error <= atol + abs(rtol * y.to(dtype))));
 }

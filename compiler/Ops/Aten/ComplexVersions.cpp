@@ -143,7 +143,7 @@ static void addElementwise(OpTable &ops) {
   ops.elementwiseComplex("aten.logaddexp", logaddexp);
   ops.defineComplex("aten.ldexp.Tensor", [](T z, T exponent) {
     DType dtype = isFloat(getRealType(z.dtype())) ? getRealType(z.dtype())
-                                                  : kDefaultFloat;
+                                                  : getDefaultFloat();
     if (isInteger(exponent.dtype()))
       return pairs::map(z, [&](const T &part) {
         return call("aten.ldexp.Tensor", part, exponent);
@@ -205,7 +205,7 @@ static void addFills(OpTable &ops) {
                       return fill(shape, value, dtype.value_or(x.dtype()));
                     });
   ops.defineComplex("aten.scalar_tensor", [](T value, MaybeDType dtype) {
-    return fill({}, value, dtype.value_or(kDefaultFloat));
+    return fill({}, value, dtype.value_or(getDefaultFloat()));
   });
   ops.defineComplex("aten.fill.Scalar", [](T x, T value) {
     return fill(x.shape(), value, x.dtype());
@@ -226,7 +226,7 @@ static void addFills(OpTable &ops) {
 //===-- Ranges and random numbers -----------------------------------------===//
 
 static DType getRangeType(MaybeDType asked) {
-  DType dtype = asked.value_or(getComplexType(kDefaultFloat));
+  DType dtype = asked.value_or(getComplexType(getDefaultFloat()));
   require(isComplex(dtype), "complex ends need a complex dtype, but got {0}",
           dtype);
   return dtype;

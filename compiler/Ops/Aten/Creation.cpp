@@ -22,7 +22,7 @@ template <int Value>
 static void addFilled(OpTable &ops, const std::string &name,
                       const std::string &overload = "") {
   ops.define("aten." + name + overload, [](Shape shape, MaybeDType dtype) {
-    return full(shape, Value, dtype.value_or(kDefaultFloat));
+    return full(shape, Value, dtype.value_or(getDefaultFloat()));
   });
   ops.define("aten." + name + "_like", [](Tensor x, MaybeDType dtype) {
     return fullLike(x, Value, dtype);
@@ -37,7 +37,7 @@ static Tensor arange(Scalar start, Scalar end, Scalar step, MaybeDType asked) {
   require(select(step > 0, start <= end, end <= start),
           "a step of {0} never leads from {1} to {2}", step, start, end);
   bool isExact = !start.isFloat() && !end.isFloat() && !step.isFloat();
-  DType dtype = asked.value_or(isExact ? DType::Int64 : kDefaultFloat);
+  DType dtype = asked.value_or(isExact ? DType::Int64 : getDefaultFloat());
   Size sign = select(step > 0, Size(1), Size(-1));
   Size count = isExact
                    ? ceilDiv((end - start).toInt() * sign, step.toInt() * sign)
@@ -52,7 +52,8 @@ static Tensor eye(Size rows, Size columns, MaybeDType dtype) {
   Shape shape = {rows, columns};
   require(rows >= 0 && columns >= 0, "the shape {0} has a negative size",
           shape);
-  return (iota(shape, 0) == iota(shape, 1)).to(dtype.value_or(kDefaultFloat));
+  return (iota(shape, 0) == iota(shape, 1))
+      .to(dtype.value_or(getDefaultFloat()));
 }
 
 //===-- Even steps between two ends ---------------------------------------===//
@@ -82,7 +83,7 @@ static DType getStepType(DType dtype) {
 
 template <typename Start, typename End>
 static Tensor linspace(Start start, End end, Size steps, MaybeDType asked) {
-  DType dtype = asked.value_or(kDefaultFloat);
+  DType dtype = asked.value_or(getDefaultFloat());
   // In half precision, PyTorch rounds every step.
   bool isHalf = isFloat(dtype) && getComputeType(dtype) != dtype;
   return interpolate(convert(start, dtype), convert(end, dtype), steps,
@@ -93,7 +94,7 @@ static Tensor linspace(Start start, End end, Size steps, MaybeDType asked) {
 template <typename Start, typename End>
 static Tensor logspace(Start start, End end, Size steps, Scalar base,
                        MaybeDType asked) {
-  DType dtype = asked.value_or(kDefaultFloat);
+  DType dtype = asked.value_or(getDefaultFloat());
   // A lone step is the power of the start as it is given.
   Tensor first = steps.equals(1) ? Tensor(start) : convert(start, dtype);
   Tensor last = steps.equals(1) ? first : convert(end, dtype);
@@ -206,7 +207,7 @@ void addCreation(OpTable &ops) {
     return fullOf(shape, 0.0, dtype);
   });
   ops.define("aten.scalar_tensor", [](Scalar value, MaybeDType dtype) {
-    return full({}, value, dtype.value_or(kDefaultFloat));
+    return full({}, value, dtype.value_or(getDefaultFloat()));
   });
   ops.define("aten.zero", [](Tensor x) { return fullLike(x, 0, {}); });
   ops.define("aten.fill.Scalar",
@@ -224,10 +225,6 @@ void addCreation(OpTable &ops) {
   ops.define("aten.arange", [](Scalar end, MaybeDType dtype) {
     return arange(0, end, 1, dtype);
   });
-  ops.define("aten.arange.start_out",
-             [](Scalar from, Scalar to, Scalar step, Tensor out) {
-               return arange(from, to, step, out.dtype());
-             });
   addSpaces<Scalar, Scalar>(ops, "");
   addSpaces<Scalar, Tensor>(ops, ".Scalar_Tensor");
   addSpaces<Tensor, Scalar>(ops, ".Tensor_Scalar");

@@ -39,7 +39,7 @@ static tuple<Tensor, Tensor> frexp(Tensor self) {
 }
 
 static Tensor ldexp(Tensor self, Tensor exponent) {
-  DType dtype = self.isFloat() ? self.dtype() : kDefaultFloat;
+  DType dtype = self.isFloat() ? self.dtype() : getDefaultFloat();
   if (!self.isFloat() || !isInteger(exponent.dtype()))
     return call("aten.mul.Tensor", self,
                 call("aten.pow.Tensor_Tensor", Tensor(2).to(dtype), exponent));

@@ -50,7 +50,7 @@ static Tensor transform(Tensor x, Signal signal, Direction direction,
     require(length >= 1, "a transform needs at least 1 point, but has {0}",
             length);
   if (!x.isFloat() && !x.isComplex())
-    x = x.to(kDefaultFloat);
+    x = x.to(getDefaultFloat());
   if (axes.empty())
     return x.to(getComplexType(x.dtype()));
 
@@ -158,7 +158,7 @@ static Tensor shift(Tensor x, optional<Ints> dims) {
 
 template <Signal Kind>
 static Tensor frequencies(Size n, Scalar spacing, optional<DType> asked) {
-  DType dtype = asked.value_or(kDefaultFloat);
+  DType dtype = asked.value_or(getDefaultFloat());
   require(isFloat(getRealType(dtype)), "the dtype must hold floats, but is {0}",
           dtype);
   require(n >= 0, "the length must not be negative, but is {0}", n);

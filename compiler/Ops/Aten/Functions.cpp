@@ -23,7 +23,7 @@ static Tensor entr(Tensor x) {
 
 // The bounds are rounded to the input's dtype, so the upper one may be 1.
 static Tensor logit(Tensor self, optional<Scalar> eps) {
-  DType dtype = self.isFloat() ? self.dtype() : kDefaultFloat;
+  DType dtype = self.isFloat() ? self.dtype() : getDefaultFloat();
   Tensor x = self.to(dtype);
   if (eps) {
     Tensor low = convert(*eps, dtype);

@@ -11,7 +11,7 @@ static Tensor total(const Tensor &x) { return sum(x, x.allAxes()); }
 /// The dtype of a loss that turns integers into floats.
 static DType getFloatType(const Tensors &operands) {
   DType dtype = resultType(operands);
-  return isFloat(dtype) ? dtype : kDefaultFloat;
+  return isFloat(dtype) ? dtype : getDefaultFloat();
 }
 
 static Tensor widenAs(const Tensor &x, DType dtype) {

@@ -108,7 +108,7 @@ static void addPolynomial(OpTable &ops, const std::string &name) {
     return ofAnyDegree(Rule, Shifted ? x + x - 1 : x, n);
   });
   ops.define("aten.special_" + name + ".n_scalar", [](T self, Scalar n) {
-    DType dtype = self.isFloat() ? self.dtype() : kDefaultFloat;
+    DType dtype = self.isFloat() ? self.dtype() : getDefaultFloat();
     Tensor x = widen(self.to(dtype));
     return ofOneDegree(Rule, Shifted ? x + x - 1 : x, n).to(dtype);
   });

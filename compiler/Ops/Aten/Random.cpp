@@ -50,12 +50,12 @@ static Tensor normalLike(Tensor x, Scalar mean, Scalar deviation, Unused) {
 }
 
 static Tensor randn(Shape shape, MaybeDType asked) {
-  DType dtype = asked.value_or(kDefaultFloat);
+  DType dtype = asked.value_or(getDefaultFloat());
   return drawNormal(shape, dtype).to(dtype);
 }
 
 static Tensor rand(Shape shape, MaybeDType dtype) {
-  return uniform(shape, dtype.value_or(kDefaultFloat), 0, 1);
+  return uniform(shape, dtype.value_or(getDefaultFloat()), 0, 1);
 }
 
 /// Positive, and of rate 1.
@@ -391,7 +391,7 @@ static void addNormal(OpTable &ops) {
   ops.define(
       "aten.normal.float_float",
       [](Scalar mean, Scalar deviation, Shape shape, Unused, MaybeDType dtype) {
-        return normal(shape, dtype.value_or(kDefaultFloat), mean,
+        return normal(shape, dtype.value_or(getDefaultFloat()), mean,
                       checkDeviation(deviation));
       });
   ops.define("prims.normal", [](Shape shape, Scalar mean, Scalar deviation,

@@ -123,7 +123,7 @@ static void addExtreme(OpTable &ops, const std::string &name) {
 }
 
 static Tensor logsumexp(Tensor self, Dims dims, bool keepdim) {
-  DType dtype = self.isFloat() ? self.dtype() : kDefaultFloat;
+  DType dtype = self.isFloat() ? self.dtype() : getDefaultFloat();
   Tensor x = widen(self.to(dtype));
   Ints axes = getAxes(x, dims);
   Tensor peak = amax(x, axes);

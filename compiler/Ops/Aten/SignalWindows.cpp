@@ -11,7 +11,7 @@ using MaybeDType = optional<DType>;
 template <typename Profile>
 static Tensor sample(const Size &length, const Scalar &isPeriodic,
                      MaybeDType asked, Profile profile) {
-  DType dtype = asked.value_or(kDefaultFloat);
+  DType dtype = asked.value_or(getDefaultFloat());
   require(isFloat(dtype), "the dtype must be a float, but is {0}", dtype);
   require(length >= 0, "the length must not be negative, but is {0}", length);
   Size steps = max(length - 1 + isPeriodic.toInt(), 1);

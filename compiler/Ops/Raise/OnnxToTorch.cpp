@@ -2,6 +2,7 @@
 // writes that body back in the torch dialect. So no operator is defined twice.
 #include "compiler/Ops/Raise/OnnxToTorch.h"
 #include "compiler/Ops/FunctionLowering.h"
+#include "compiler/Ops/Functions.h"
 #include "compiler/Ops/Modifiers.h"
 #include "compiler/Ops/Onnx/Operators.h"
 #include "compiler/Ops/Raise/Raiser.h"
@@ -118,16 +119,6 @@ LogicalResult TorchLowering::declareResults(Operation *end) {
   function.setType(builder.getFunctionType(function.getArgumentTypes(),
                                            end->getOperandTypes()));
   return success();
-}
-
-/// Checks have no effects that the dialect declares, so they are never dead.
-static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    for (Region &region : op.getRegions())
-      eraseDeadOps(region.front());
-    if (isOpTriviallyDead(&op))
-      op.erase();
-  }
 }
 
 LogicalResult TorchLowering::run() {

@@ -216,4 +216,6 @@ def _lay_out(tensor: torch.Tensor | None, order: list[int]) -> torch.Tensor | No
     """PyTorch's kernels do not always give the strides that its tracer predicts."""
     if tensor is None or (tensor.permute(order).is_contiguous() and not tensor.storage_offset()):
         return tensor
-    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype).copy_(tensor)
+    return torch.empty_permuted(
+        tensor.shape, order, dtype=tensor.dtype, device=tensor.device
+    ).copy_(tensor)

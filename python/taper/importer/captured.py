@@ -95,7 +95,7 @@ def specialise(graph: GraphModule, inputs: Sequence[Any]) -> GraphModule:
         # These name the symbols of the first trace.
         node.meta.pop("unbacked_bindings", None)
     # The graph already has the casts of the autocast region that it was traced in.
-    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+    with torch.no_grad(), torch._C._DisableAutocast():
         FakeTensorProp(fixed, mode).propagate_dont_convert_inputs(*fakes)
     return fixed
 
@@ -113,6 +113,8 @@ class _Outputs:
         nodes = {each for each in returned if isinstance(each, Node)}
         self._sharers = Counter(storage_of(node.meta.get("val")) for node in nodes)
         self._results: dict[object, int] = {}
+        traced = (node.meta.get("val") for node in (*placeholders, *nodes))
+        self._has_device = any(isinstance(x, torch.Tensor) and not x.is_cpu for x in traced)
 
     def describe(self, node: object) -> Output:
         if not isinstance(node, Node):
@@ -145,7 +147,17 @@ class _Outputs:
             self._results[key] = len(self._results)
             self._importer.add_result(value, order=order)
         index = self._results[key]
-        return lambda inputs, results: results[index]
+        traced = key.meta.get("val") if isinstance(key, Node) else None
+        if not self._has_device or not isinstance(traced, torch.Tensor):
+            return lambda inputs, results: results[index]
+        device = traced.device
+
+        def move(inputs: Sequence[Any], results: Any) -> Any:
+            # A program puts all its results on one device, but a graph may use two.
+            results[index] = results[index].to(device)
+            return results[index]
+
+        return move
 
     def _sizes(self, sizes: Sequence[sympy.Expr]) -> Output:
         if all(size.is_Integer for size in sizes):

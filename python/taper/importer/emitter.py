@@ -238,7 +238,7 @@ def bytes_of(tensor: torch.Tensor, copies: bool = False) -> NDArray[np.uint8]:
     """The elements in row-major order. They may be the tensor's own, unless it `copies`."""
     # A back end is called with tracing modes on, which would make these tensors fake.
     with torch.utils._python_dispatch._disable_current_modes():
-        data = tensor.detach().resolve_conj().resolve_neg()
+        data = tensor.detach().cpu().resolve_conj().resolve_neg()
         dense = data.contiguous()
         flat = dense.as_strided([dense.numel()], [1]).view(torch.uint8)
         if not copies or dense is not data:

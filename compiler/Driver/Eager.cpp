@@ -1,0 +1,46 @@
+#include "compiler/Driver/Eager.h"
+
+#include "compiler/Driver/Compile.h"
+#include "compiler/Driver/Pipelines.h"
+#include "compiler/Driver/Session.h"
+#include "compiler/Ops/OpTable.h"
+#include "compiler/Ops/SingleCall.h"
+
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+namespace taper::driver {
+
+static EagerKernel compileCall(std::string_view name,
+                               std::span<const int64_t> words) {
+  Session session;
+  ops::SingleCall call =
+      ops::lowerSingleCall(session.getContext(), name, words);
+  if (!call.module)
+    return {.deciding = std::move(call.deciding),
+            .error = std::string(name) + ": " +
+                     (call.isUnsupported ? "unsupported: " : "") +
+                     call.rejection,
+            .isUnsupported = call.isUnsupported};
+
+  EagerKernel kernel{.lengths = std::move(call.lengths)};
+  std::optional<Failure> failure = session.run([&] {
+    PassManager passes(&session.getContext());
+    addCleanUp(passes);
+    if (succeeded(passes.run(*call.module)))
+      kernel.program = compileProgram(*call.module);
+    return success(kernel.program != nullptr);
+  });
+  if (failure)
+    return {.error = failure->message, .isUnsupported = failure->unsupported};
+  return kernel;
+}
+
+const EagerCompiler &getEagerCompiler() {
+  static constexpr EagerCompiler compiler = {
+      [] { return ops::OpTable::get().getNames(); }, compileCall};
+  return compiler;
+}
+
+} // namespace taper::driver

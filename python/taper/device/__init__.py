@@ -1,0 +1,179 @@
+"""Importing this adds the device "taper" to PyTorch, and this module as `torch.taper`."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+import torch
+
+from taper.device import loading
+
+default_generator = loading.register()
+default_generators = (default_generator,)
+
+# It can be loaded only now that the version is known to fit.
+from taper import _device  # noqa: E402
+
+#: A device, its name or its index. None is the current one.
+Device: TypeAlias = torch.device | str | int | None
+
+Event = torch.Event
+Stream = torch.Stream
+
+
+def _index_of(device: Device) -> int:
+    if isinstance(device, str | torch.device):
+        given = torch.device(device)
+        if given.type != loading.NAME:
+            raise ValueError(f"expected a taper device, but got {given}")
+        device = given.index
+    if device is not None and device > 0:
+        raise ValueError(f"there is no device taper:{device}; the only one is taper:0")
+    return 0
+
+
+def is_available() -> bool:
+    return True
+
+
+def is_initialized() -> bool:
+    return True
+
+
+def device_count() -> int:
+    return 1
+
+
+def current_device() -> int:
+    return 0
+
+
+def set_device(device: Device) -> None:
+    _index_of(device)
+
+
+class device:
+    """Selects a device inside a `with` block."""
+
+    def __init__(self, device: Device) -> None:
+        self.idx = _index_of(device)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+def get_device_name(device: Device = None) -> str:
+    _index_of(device)
+    return "Taper on the CPU"
+
+
+def synchronize(device: Device = None) -> None:
+    torch.accelerator.synchronize(_index_of(device))
+
+
+def current_stream(device: Device = None) -> torch.Stream:
+    return torch.accelerator.current_stream(_index_of(device))
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.float16, torch.bfloat16]
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Its arithmetic runs in float32."""
+    return including_emulation
+
+
+def set_cpu_fallback(enabled: bool) -> None:
+    """Lets the calls that Taper cannot run copy their tensors to the CPU, on every thread."""
+    if not isinstance(enabled, bool):
+        raise TypeError(f"set_cpu_fallback takes True or False, not {enabled!r}")
+    _device.allow_fallback(enabled)
+
+
+def is_cpu_fallback_enabled() -> bool:
+    return _device.allows_fallback()
+
+
+def kernel_count() -> int:
+    """How many kernels this process has compiled for eager calls, or taken from the disk cache."""
+    return _device.count_kernels()
+
+
+def manual_seed(seed: int) -> None:
+    default_generator.manual_seed(int(seed))
+
+
+def seed() -> None:
+    default_generator.seed()
+
+
+manual_seed_all, seed_all = manual_seed, seed
+
+
+def initial_seed() -> int:
+    return default_generator.initial_seed()
+
+
+def get_rng_state(device: Device = None) -> torch.Tensor:
+    return default_generators[_index_of(device)].get_state()
+
+
+def set_rng_state(new_state: torch.Tensor, device: Device = None) -> None:
+    default_generators[_index_of(device)].set_state(new_state)
+
+
+def get_rng_state_all() -> list[torch.Tensor]:
+    return [get_rng_state()]
+
+
+def set_rng_state_all(new_states: list[torch.Tensor]) -> None:
+    for index, state in enumerate(new_states):
+        set_rng_state(state, index)
+
+
+def _is_in_bad_fork() -> bool:
+    """`torch.manual_seed` asks. The device goes on working in a forked process."""
+    return False
+
+
+def memory_stats(device: Device = None) -> dict[str, Any]:
+    """With the keys of `torch.cuda.memory_stats`. Only those for all pools are counted."""
+    return torch.accelerator.memory_stats(_index_of(device))
+
+
+def memory_allocated(device: Device = None) -> int:
+    """The bytes of the tensors that are alive."""
+    return torch.accelerator.memory_allocated(_index_of(device))
+
+
+def max_memory_allocated(device: Device = None) -> int:
+    return torch.accelerator.max_memory_allocated(_index_of(device))
+
+
+def memory_reserved(device: Device = None) -> int:
+    """Those, and the bytes that are kept for later tensors."""
+    return torch.accelerator.memory_reserved(_index_of(device))
+
+
+def max_memory_reserved(device: Device = None) -> int:
+    return torch.accelerator.max_memory_reserved(_index_of(device))
+
+
+def reset_peak_memory_stats(device: Device = None) -> None:
+    torch.accelerator.reset_peak_memory_stats(_index_of(device))
+
+
+def reset_accumulated_memory_stats(device: Device = None) -> None:
+    torch.accelerator.reset_accumulated_memory_stats(_index_of(device))
+
+
+def empty_cache() -> None:
+    torch.accelerator.empty_cache()
+
+
+torch._register_device_module(loading.NAME, sys.modules[__name__])
