@@ -4,12 +4,21 @@
 #include "device/Registration.h"
 
 #include <ATen/detail/PrivateUse1HooksInterface.h>
+#include <c10/core/AutogradState.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <chrono>
 
 namespace taper::device {
+
+/// Autograd would hand the device's work to a thread of its own, whose OpenMP
+/// team would fight the caller's for the cores. Nor does it start that thread
+/// if any backward pass came before the device was registered. It asks for the
+/// stream before it chooses a thread, and again for each node.
+static void keepBackwardOnThisThread() {
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
 
 namespace {
 
@@ -31,6 +40,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream getStream(c10::Device) const override {
+    keepBackwardOnThisThread();
     return c10::Stream(c10::Stream::DEFAULT, getDevice());
   }
   c10::Stream getDefaultStream(c10::Device of) const override {
@@ -43,6 +53,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return getStream(of);
   }
   c10::Stream exchangeStream(c10::Stream stream) const override {
+    keepBackwardOnThisThread();
     return stream;
   }
   bool queryStream(const c10::Stream &stream) const override {

@@ -15,6 +15,7 @@ taper_extension(_device
   SOURCES
     Autocast.cpp
     Backend.cpp
+    Boxed.cpp
     Broadcast.cpp
     Call.cpp
     Copy.cpp

@@ -13,6 +13,7 @@ namespace taper::device {
 using ops::CallTag;
 using runtime::DType;
 using Form = Operator::Form;
+using Overlap = Operator::Overlap;
 
 /// A Python number that PyTorch has made a tensor of.
 static bool isNumber(const at::Tensor &tensor) {
@@ -60,13 +61,18 @@ const at::Tensor *Call::getDestination(size_t result) const {
 void Call::checkDestinations() {
   for (size_t position : op.destinations) {
     const at::Tensor &destination = arguments[position].toTensor();
-    if (!op.allowsOverlap)
+    if (op.overlap != Overlap::Free)
       at::assert_no_internal_overlap(destination);
+    if (op.overlap == Overlap::None)
+      // The first operand may be the destination itself, as it is in place.
+      for (size_t i = 0; i < tensors.size(); ++i)
+        if (i > 0 || !tensors[i].is_same(destination))
+          at::assert_no_overlap(destination, tensors[i]);
     if (op.form != Form::Elementwise)
       continue;
     at::IntArrayRef shape = broadcast->result.sizes;
     for (const at::Tensor &operand : tensors) {
-      if (!op.allowsOverlap)
+      if (op.overlap != Overlap::Free)
         at::assert_no_partial_overlap(destination, operand);
       TORCH_CHECK(!operand.is_same(destination) || operand.sizes() == shape,
                   op.name, ": output with shape ", operand.sizes(),
@@ -121,6 +127,10 @@ void Call::describeNumber(const at::Scalar &number,
   }
 }
 
+static Geometry getGeometry(const at::Tensor &tensor) {
+  return {at::DimVector(tensor.sizes()), at::DimVector(tensor.strides())};
+}
+
 /// From the outermost axis in. The runtime copies a tensor that is not dense.
 static at::DimVector getOrder(const Geometry &geometry) {
   const auto &[sizes, strides] = geometry;
@@ -141,9 +151,8 @@ static at::DimVector getOrder(const Geometry &geometry) {
 
 void Call::describeTensor(const Parameter &parameter) {
   const at::Tensor &tensor = tensors[described];
-  Geometry geometry = broadcast ? broadcast->merged[described]
-                                : Geometry{at::DimVector(tensor.sizes()),
-                                           at::DimVector(tensor.strides())};
+  Geometry geometry =
+      broadcast ? broadcast->merged[described] : getGeometry(tensor);
   ++described;
   add(CallTag::Tensor);
   words.append({int64_t(tensor.scalar_type()), std::ssize(geometry.sizes)});
@@ -190,6 +199,25 @@ void Call::describe(const c10::IValue &value, const Parameter &parameter) {
   }
 }
 
+/// Empty for row-major.
+static at::DimVector chooseOrder(Operator::Layout layout,
+                                 at::ArrayRef<at::Tensor> operands) {
+  using enum Operator::Layout;
+  if (layout == RowMajor || operands.empty())
+    return {};
+  if (layout == First)
+    return getOrder(getGeometry(operands.front()));
+  auto isImage = [](const at::Tensor &tensor) {
+    return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+  };
+  const at::Tensor *image = std::ranges::find_if(operands, isImage);
+  if (image == operands.end() ||
+      (layout == AllImages && !std::ranges::all_of(operands, isImage)))
+    return {};
+  return image->dim() == 4 ? at::DimVector{0, 2, 3, 1}
+                           : at::DimVector{0, 2, 3, 4, 1};
+}
+
 void Call::describeOptions() {
   int64_t unwanted = 0, bit = 1;
   if (op.mask)
@@ -207,23 +235,21 @@ void Call::describeOptions() {
   words.append({int64_t(c10::get_default_dtype_as_scalartype()), unwanted,
                 updates ? 0 : -1});
 
-  at::DimVector order;
-  if (updates) {
-    // This gives a lazy clone memory of its own.
+  // This gives a lazy clone memory of its own.
+  if (updates)
     self->mutable_data_ptr();
-    order = getOrder(inputs.front().geometry);
-  } else if (op.keepsChannelsLast) {
-    for (const at::Tensor &tensor : tensors)
-      if (tensor.suggest_memory_format() != at::MemoryFormat::Contiguous)
-        order = tensor.dim() == 4 ? at::DimVector{0, 2, 3, 1}
-                                  : at::DimVector{0, 2, 3, 4, 1};
-  }
+  at::DimVector order =
+      broadcast
+          ? at::DimVector()
+          : chooseOrder(updates ? Operator::Layout::First : op.layout, tensors);
   words.push_back(std::ssize(order));
   words.append(order);
 }
 
 void Call::findKernel() {
-  while (!(kernel = &op.kernels.find(op.name, words))->deciding.empty())
+  std::optional<driver::EagerKernel> refusal;
+  while (
+      !(kernel = &op.kernels.find(op.name, words, refusal))->deciding.empty())
     for (size_t position : kernel->deciding) {
       const Input &input = inputs[position];
       at::IntArrayRef pin = input.tensor ? at::IntArrayRef(input.geometry.sizes)
@@ -257,11 +283,7 @@ Call::Call(const Operator &op, at::ArrayRef<c10::IValue> arguments)
 
 //===-- Results -----------------------------------------------------------===//
 
-/// One launch reads each element before it writes it. But several results, or
-/// the two parts of a complex one, take several launches.
 bool Call::canWriteDirectly(const at::Tensor &destination) const {
-  bool isOneLaunch = getProgram().getSignature().outputs.size() == 1 &&
-                     !destination.is_complex();
   return broadcast->fits(destination) && !destination.is_conj() &&
          !destination.is_neg() &&
          std::ranges::all_of(tensors, [&](const at::Tensor &operand) {
@@ -270,7 +292,7 @@ bool Call::canWriteDirectly(const at::Tensor &destination) const {
            at::MemOverlapStatus status =
                at::get_overlap_status(destination, operand);
            return status == at::MemOverlapStatus::No ||
-                  (status == at::MemOverlapStatus::Full && isOneLaunch);
+                  (status == at::MemOverlapStatus::Full && kernel->writesLast);
          });
 }
 
@@ -313,22 +335,19 @@ void Call::store(const at::Tensor &result,
                  const at::Tensor &destination) const {
   if (result.is_same(destination))
     return;
+  if (op.fillsAnyShape && result.numel() == destination.numel()) {
+    destination.copy_(result.view(destination.sizes()));
+    return;
+  }
   if (at::native::resize_output(destination, result.sizes()))
     destination.unsafeGetTensorImpl()->set_sizes_and_strides(result.sizes(),
                                                              result.strides());
-  if (op.allowsOverlap && destination.scalar_type() == result.scalar_type() &&
+  if (op.overlap == Overlap::Free &&
+      destination.scalar_type() == result.scalar_type() &&
       !destination.is_conj() && !destination.is_neg())
     copyElements(result, destination);
   else
     destination.copy_(result);
-}
-
-static c10::IValue readNumber(DType dtype, const void *data) {
-  if (dtype == DType::Bool)
-    return *static_cast<const bool *>(data);
-  if (dtype == DType::Int64)
-    return *static_cast<const int64_t *>(data);
-  return *static_cast<const double *>(data);
 }
 
 Call::Results Call::finish(std::vector<runtime::Result> computed) {
@@ -340,9 +359,8 @@ Call::Results Call::finish(std::vector<runtime::Result> computed) {
       return std::move(placed[i]);
     if (spec.updates)
       return *getDestination(0);
-    if (spec.isScalar)
-      return readNumber(spec.dtype, computed[i].data.get());
-    return adopt(std::move(computed[i]), spec);
+    at::Tensor result = adopt(std::move(computed[i]), spec);
+    return spec.isScalar ? c10::IValue(result.item()) : std::move(result);
   };
   Results results;
   for (int64_t length : kernel->lengths) {

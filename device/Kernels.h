@@ -3,6 +3,7 @@
 
 #include "compiler/Driver/Eager.h"
 
+#include <optional>
 #include <shared_mutex>
 #include <unordered_map>
 
@@ -16,9 +17,11 @@ int64_t countKernels();
 
 class Kernels {
 public:
-  /// Compiles it on first use. The reference stays valid.
+  /// Compiles it on first use. A kernel with a program is kept for good. One
+  /// without may be left in `refusal` instead.
   const driver::EagerKernel &find(std::string_view name,
-                                  std::span<const int64_t> words);
+                                  std::span<const int64_t> words,
+                                  std::optional<driver::EagerKernel> &refusal);
 
 private:
   struct Hash : std::hash<std::string_view> {
@@ -28,6 +31,7 @@ private:
   std::shared_mutex mutex;
   std::unordered_map<std::string, driver::EagerKernel, Hash, std::equal_to<>>
       known;
+  size_t refusals = 0;
 };
 
 } // namespace taper::device

@@ -1,7 +1,6 @@
 #include "device/Memory.h"
 
 #include <ATen/EmptyTensor.h>
-#include <c10/core/AutogradState.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
 namespace taper::device {
@@ -13,17 +12,7 @@ void checkIndex(c10::DeviceIndex index) {
               "; the only one is taper:0");
 }
 
-/// Autograd would hand the device's work to a thread of its own, whose OpenMP
-/// team would fight the caller's for the cores. Nor does it start that thread
-/// if any backward pass came before the device was registered.
-static void keepBackwardOnThisThread() {
-  static thread_local bool isDone = false;
-  if (!std::exchange(isDone, true))
-    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
-}
-
 static c10::DataPtr toDataPtr(runtime::Buffer buffer) {
-  keepBackwardOnThisThread();
   void *data = buffer.release();
   return {data, data, [](void *data) { runtime::BufferDeleter()(data); },
           getDevice()};
@@ -70,6 +59,11 @@ public:
         usage.bytes.current + int64_t(getHardware().getCachedBytes());
     reserved.peak = std::max(reserved.current, usage.peakReserved.load());
     return stats;
+  }
+
+  std::pair<size_t, size_t> getMemoryInfo(c10::DeviceIndex index) override {
+    checkIndex(index);
+    return getHardware().getFreeAndTotalBytes();
   }
 
   void resetAccumulatedStats(c10::DeviceIndex index) override {

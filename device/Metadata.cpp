@@ -94,7 +94,23 @@ static void runAsOnCpu(const c10::OperatorHandle &handle, c10::Stack *stack) {
   handle.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), stack);
 }
 
+/// `Module.to` keeps a parameter's identity, and so tied weights, only if this
+/// lets it take the other tensor's memory.
+static bool canShareIdentity(const at::Tensor &self, const at::Tensor &from) {
+  const at::Tensor &other = isOnDevice(self) ? from : self;
+  return isOnDevice(other) ||
+         other.unsafeGetTensorImpl()->has_compatible_shallow_copy_type(
+             c10::DispatchKeySet(c10::DispatchKey::CPU));
+}
+
 void registerMetadata(torch::Library &library) {
+  library.impl("_has_compatible_shallow_copy_type", TORCH_FN(canShareIdentity));
+  // There is one stream.
+  library.impl("record_stream", [](at::Tensor &, c10::Stream) {});
+  // `nn.TransformerEncoder` asks this to learn whether it may go on with nested
+  // tensors, which the device lacks.
+  library.impl("_nested_tensor_from_mask_left_aligned",
+               [](const at::Tensor &, const at::Tensor &) { return false; });
   library.impl("empty.memory_format", TORCH_FN(empty));
   library.impl("empty_strided", TORCH_FN(emptyStrided));
   library.impl("resize_", TORCH_FN(resize));

@@ -1,16 +1,14 @@
 #include "device/Operator.h"
 
+#include <fnmatch.h>
+
 namespace taper::device {
 
-using Names = std::initializer_list<std::string_view>;
-
-static bool isOneOf(std::string_view name, Names names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-static bool holdsOneOf(std::string_view name, Names parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) {
-    return name.find(part) != std::string_view::npos;
+/// Whether `name` fits one of the patterns, in which `*` stands for anything.
+static bool matches(const std::string &name,
+                    std::initializer_list<const char *> patterns) {
+  return std::ranges::any_of(patterns, [&](const char *pattern) {
+    return fnmatch(pattern, name.c_str(), 0) == 0;
   });
 }
 
@@ -26,62 +24,95 @@ static c10::TypeKind getKind(c10::TypePtr type) {
   return type->kind();
 }
 
-static Parameter::Constants chooseConstants(const c10::Argument &argument) {
+static bool isConvolution(const std::string &base) {
+  return matches(base, {"*convolution*", "*conv_*"});
+}
+
+static Parameter::Constants chooseConstants(const std::string &base,
+                                            const c10::Argument &argument) {
   using enum Parameter::Constants;
-  // The templates need their windows.
-  if (isOneOf(argument.name(), {"dilation", "groups", "kernel_size",
-                                "output_padding", "padding", "stride"}))
+  // The templates need their windows, and every definition its axes.
+  if (isConvolution(base) || matches(base, {"*pool*"}) ||
+      matches(argument.name(), {"dim", "dim?"}))
     return All;
   switch (getKind(argument.real_type())) {
+  case c10::TypeKind::IntType:
   case c10::TypeKind::SymIntType:
     return Units;
   case c10::TypeKind::FloatType:
   case c10::TypeKind::NumberType:
   case c10::TypeKind::TensorType:
-    return isOneOf(argument.name(), {"exponent", "ord", "p"}) ? Powers
+    return matches(argument.name(), {"exponent", "ord", "p"}) ? Powers
                                                               : Default;
   default:
     return All;
   }
 }
 
-static Operator::Form chooseForm(const c10::OperatorHandle &handle) {
+static Operator::Form chooseForm(const std::string &base,
+                                 const c10::OperatorHandle &handle) {
   using enum Operator::Form;
-  const c10::FunctionSchema &schema = handle.schema();
-  std::string_view name = schema.name();
-  if (isOneOf(name, {"aten::_foreach_max", "aten::_foreach_norm",
-                     "aten::_foreach_powsum"}))
+  if (matches(base, {"_foreach_max", "_foreach_norm", "_foreach_powsum"}))
     return Total;
-  if (name.starts_with("aten::_foreach_"))
-    return name == "aten::_foreach_mm" ? General : Elementwise;
-  // PyTorch tags `equal` as pointwise.
-  if (schema.returns().empty() ||
-      schema.returns().front().type()->kind() != c10::TypeKind::TensorType)
+  // PyTorch tags the last two as pointwise, but one gives a bool, and the
+  // other's result is always row-major.
+  if (matches(base, {"_foreach_mm", "equal", "masked_fill"}))
     return General;
   bool drawsInPlace =
-      handle.hasTag(at::Tag::nondeterministic_seeded) && name.ends_with('_');
+      handle.hasTag(at::Tag::nondeterministic_seeded) && base.ends_with('_');
   return handle.hasTag(at::Tag::pointwise) || drawsInPlace ||
-                 isOneOf(name, {"aten::copy_", "aten::fill_", "aten::zero_"})
+                 matches(base, {"_foreach_*", "copy_", "fill_", "floor_divide*",
+                                "hardswish*", "rsub", "zero_"})
              ? Elementwise
              : General;
 }
 
+static Operator::Layout chooseLayout(const std::string &base) {
+  using enum Operator::Layout;
+  if (base == "cat")
+    return AllImages;
+  if (isConvolution(base) ||
+      matches(base, {"*batch_norm*", "*group_norm*", "*_pad?d*", "*pool*",
+                     "*shuffle", "*upsample*", "constant_pad_nd"}))
+    return AnyImage;
+  return matches(base,
+                 {"_prelu_kernel", "binary_cross_entropy*", "complex",
+                  "diagonal_scatter", "flip", "glu", "huber_loss", "index_fill",
+                  "index_put", "mse_loss", "native_dropout", "polar", "put",
+                  "select_scatter", "slice_scatter", "smooth_l1_loss", "sort"})
+             ? First
+             : RowMajor;
+}
+
+static Operator::Overlap chooseOverlap(const std::string &base) {
+  using enum Operator::Overlap;
+  if (matches(base, {"fill_", "masked_fill_", "zero_", "_foreach_zero_"}))
+    return Free;
+  return matches(base, {"_index_put_impl_", "cat", "gather", "index",
+                        "index_add*", "index_copy*", "index_put_",
+                        "index_select", "put_", "scatter*", "take"})
+             ? None
+             : Operands;
+}
+
 Operator::Operator(std::string taperName, c10::OperatorHandle op)
-    : name(std::move(taperName)), handle(std::move(op)),
-      form(chooseForm(handle)), isForeach(name.starts_with("aten._foreach_")),
-      keepsChannelsLast(
-          holdsOneOf(name, {"batch_norm", ".cat", "conv", "_pad", "group_norm",
-                            "pool", "shuffle", "upsample"})),
-      allowsOverlap(holdsOneOf(name, {"fill_", "zero_"})) {
-  for (const c10::Argument &argument : handle.schema().arguments()) {
+    : name(std::move(taperName)), handle(std::move(op)) {
+  const c10::FunctionSchema &schema = handle.schema();
+  std::string base = schema.name().substr(schema.name().rfind(':') + 1);
+  form = chooseForm(base, handle);
+  isForeach = base.starts_with("_foreach_");
+  layout = chooseLayout(base);
+  overlap = chooseOverlap(base);
+  fillsAnyShape = matches(base, {"arange", "linspace", "logspace"});
+  for (const c10::Argument &argument : schema.arguments()) {
     bool isList = argument.type()->kind() == c10::TypeKind::ListType;
-    Parameter parameter{.constants = chooseConstants(argument),
+    Parameter parameter{.constants = chooseConstants(base, argument),
                         .isOut = argument.is_out(),
                         .isWritten = device::isWritten(argument),
                         .takesHost = (isList && argument.name() == "indices") ||
                                      argument.name().ends_with("lengths"),
-                        .fixesSizes = argument.name() == "weight" &&
-                                      holdsOneOf(name, {"conv"}),
+                        .fixesSizes =
+                            argument.name() == "weight" && isConvolution(base),
                         .isMember = isForeach && isList};
     if (const auto &value = argument.default_value();
         value && (value->isInt() || value->isDouble()))

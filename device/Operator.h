@@ -47,6 +47,27 @@ struct Operator {
     Total,
   };
 
+  /// How the results of a general call lie in memory. The CPU's kernels set
+  /// this, and code relies on it to take views.
+  enum class Layout : uint8_t {
+    RowMajor,
+    /// Channels-last if any operand is.
+    AnyImage,
+    /// Channels-last if all are.
+    AllImages,
+    /// As the first operand.
+    First,
+  };
+
+  /// Which memory a destination may share.
+  enum class Overlap : uint8_t {
+    /// Any, and its own elements may coincide.
+    Free,
+    /// That of operands. An elementwise one must coincide with it.
+    Operands,
+    None,
+  };
+
   Operator(std::string name, c10::OperatorHandle handle);
 
   std::string name;
@@ -58,10 +79,10 @@ struct Operator {
   std::optional<size_t> mask;
   Form form = Form::General;
   bool isForeach = false;
-  /// A result is channels-last if an operand is.
-  bool keepsChannelsLast = false;
-  /// Its destination may overlap itself and its operands.
-  bool allowsOverlap = false;
+  Layout layout = Layout::RowMajor;
+  Overlap overlap = Overlap::Operands;
+  /// An `out` with the right number of elements keeps its shape.
+  bool fillsAnyShape = false;
   mutable Kernels kernels;
 };
 

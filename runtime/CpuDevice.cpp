@@ -2,6 +2,7 @@
 #include "runtime/Device.h"
 
 #include <mutex>
+#include <unistd.h>
 
 namespace taper::runtime {
 
@@ -21,6 +22,10 @@ public:
   }
   MemoryUsage &getUsage() override { return usage; }
   uint64_t getCachedBytes() override { return countIdleBytes(); }
+  std::pair<uint64_t, uint64_t> getFreeAndTotalBytes() override {
+    uint64_t page = getpagesize();
+    return {page * sysconf(_SC_AVPHYS_PAGES), page * sysconf(_SC_PHYS_PAGES)};
+  }
   void copy(const TensorView &from, const TensorView &to) override {
     runtime::copy(from, to);
   }

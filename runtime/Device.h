@@ -5,7 +5,7 @@
 
 namespace taper::runtime {
 
-/// The arguments of `Program::run`.
+/// The arguments of `Program::run`. A 0-d input may be in the host's memory.
 struct Invocation {
   std::span<const TensorView> inputs;
   std::span<const Place> places;
@@ -23,6 +23,7 @@ public:
   /// Of what `allocate` and `run` gave.
   virtual MemoryUsage &getUsage() = 0;
   virtual uint64_t getCachedBytes() = 0;
+  virtual std::pair<uint64_t, uint64_t> getFreeAndTotalBytes() = 0;
 
   /// As `runtime::copy`. One of the two may be in the host's memory.
   virtual void copy(const TensorView &from, const TensorView &to) = 0;

@@ -1,16 +1,29 @@
 #include "compiler/Driver/Eager.h"
 
+#include "compiler/Core/Core.h"
 #include "compiler/Driver/Compile.h"
 #include "compiler/Driver/Pipelines.h"
 #include "compiler/Driver/Session.h"
 #include "compiler/Ops/OpTable.h"
 #include "compiler/Ops/SingleCall.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
 
 namespace taper::driver {
+
+/// Whether there is one result, and no op that is written in parts, as the pair
+/// of a complex number is.
+static bool hasOneWriter(ModuleOp module) {
+  WalkResult search = module.walk([](Operation *op) {
+    bool hasParts = isa<core::ConcatOp, core::PadOp, core::ScatterOp>(op) ||
+                    (isa<func::ReturnOp>(op) && op->getNumOperands() != 1);
+    return hasParts ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return !search.wasInterrupted();
+}
 
 static EagerKernel compileCall(std::string_view name,
                                std::span<const int64_t> words) {
@@ -28,8 +41,10 @@ static EagerKernel compileCall(std::string_view name,
   std::optional<Failure> failure = session.run([&] {
     PassManager passes(&session.getContext());
     addCleanUp(passes);
-    if (succeeded(passes.run(*call.module)))
-      kernel.program = compileProgram(*call.module);
+    if (failed(passes.run(*call.module)))
+      return mlir::failure();
+    kernel.writesLast = hasOneWriter(*call.module);
+    kernel.program = compileProgram(*call.module);
     return success(kernel.program != nullptr);
   });
   if (failure)

@@ -19,6 +19,9 @@ struct EagerKernel {
   std::shared_ptr<const runtime::Program> program;
   /// As in `ops::SingleCall`.
   std::vector<int64_t> lengths;
+  /// Only the last launch writes to a result. So an elementwise program may
+  /// have its result in the memory of an input.
+  bool writesLast = false;
 
   std::vector<size_t> deciding;
 

@@ -225,8 +225,12 @@ static std::optional<Definition> deriveOut(const OpTable &table,
     Operands inputs(arguments.begin(), arguments.end() - count);
     Operands outs(arguments.end() - count, arguments.end());
     // A reduction accumulates in the dtype of its destination.
+    // That of a norm may be real, and is then only where the result goes.
+    bool dropsParts = !inputs.empty() && inputs[0].isTensor() &&
+                      inputs[0].getTensor().isComplex() &&
+                      !outs.front().getTensor().isComplex();
     if (auto at = functional->schema->findArgument("dtype");
-        at && inputs[*at].isNone())
+        at && inputs[*at].isNone() && !dropsParts)
       inputs[*at] = outs.front().getTensor().dtype();
     Operands results = callWith(functional->schema->name, inputs);
     for (size_t i = 0; i < count; ++i)

@@ -55,8 +55,12 @@ def _call_with_out(make_out, op, x, args, kwargs):
     results = op(x, *args, **kwargs)
     out = make_out(results) if torch.is_tensor(results) else tuple(map(make_out, results))
     op(x, *args, **kwargs, out=out)
-    # Some of the CPU's kernels ignore the strides of `out`, as avg_pool3d's does.
-    return results if pytree.tree_leaves(out)[0].is_cpu else out
+    if pytree.tree_leaves(out)[0].is_cpu:
+        # Some of its kernels fill `out` wrongly, as avg_pool3d's does, and are then no guide.
+        torch.testing.assert_close(
+            out, results if torch.is_tensor(out) else tuple(results), equal_nan=True
+        )
+    return out
 
 
 def _list_forms(op, sample):
@@ -76,7 +80,10 @@ def _run(calls, call, arrange, device, widen=False):
     inputs = _move(calls, calls.make_inputs(widen), device)
     inputs = list(map(arrange, inputs)) if arrange else inputs
     [(x, args, kwargs)] = _retarget(calls, device).bind(inputs)
-    return _to_host([call(calls.op, x, args, kwargs), inputs])
+    results = pytree.tree_leaves(call(calls.op, x, args, kwargs))
+    if inputs and calls.op.name != "to":
+        assert all(each.device.type == device for each in filter(torch.is_tensor, results))
+    return _to_host([results, inputs])
 
 
 def _attempt(function):
@@ -87,17 +94,21 @@ def _attempt(function):
 
 
 def _find_forward_fault(calls):
+    compared = 0
     for sample in calls.samples:
         for form, call, arrange in _list_forms(calls.op, sample):
             run = functools.partial(_run, samples.Calls(calls.op, [sample]), call, arrange)
             # The CPU refuses some forms of some samples, such as integers in place.
             if (expected := _attempt(functools.partial(run, "cpu"))) is None:
                 continue
+            compared += 1
             exact = functools.cache(
                 functools.partial(_attempt, functools.partial(run, "cpu", True))
             )
             if difference := find_difference(run("taper"), expected, exact):
                 return f"{form}: {difference}"
+    if not compared:
+        raise UncountedError("the CPU accepts no form")
     return None
 
 

@@ -115,13 +115,16 @@ class Program:
             inputs = self._structure.flatten(args, kwargs, len(self.inputs))
         return self._structure.result.build(inputs, self.call_flat(inputs, tensors=self._tensors))
 
-    def call_flat(self, inputs: Sequence[Any], *, tensors: bool | None = True) -> list[Any]:
+    def call_flat(
+        self, inputs: Sequence[Any], *, tensors: bool | None = True, draws_on_device: bool = False
+    ) -> list[Any]:
         """Takes one value for each of `inputs`, and returns one for each of `outputs`.
 
         The results are Python numbers and torch tensors, or NumPy arrays if `tensors` is False.
-        None chooses by the inputs, as an ordinary call does.
+        None chooses by the inputs, as an ordinary call does. A seed comes from the eager device's
+        generator if an input is there, or with `draws_on_device`.
         """
-        seed = _draw_seed(inputs) if self._takes_seed else None
+        seed = _draw_seed(inputs, draws_on_device) if self._takes_seed else None
         if self._state is None:
             results = self._executable.run(inputs, self._threads, tensors, seed)
         else:
@@ -193,11 +196,11 @@ def check_threads(threads: int | None) -> int:
     return threads
 
 
-def _draw_seed(inputs: Sequence[Any]) -> int | None:
-    """From the generator of the inputs' device. None leaves it to the system's entropy."""
+def _draw_seed(inputs: Sequence[Any], is_on_device: bool) -> int | None:
+    """From one of PyTorch's default generators. None leaves it to the system's entropy."""
     if not (torch := sys.modules.get("torch")):
         return None
-    is_on_device = hasattr(torch, "taper") and any(getattr(x, "is_taper", False) for x in inputs)
+    is_on_device |= hasattr(torch, "taper") and any(getattr(x, "is_taper", False) for x in inputs)
     return int(torch.randint(2**63 - 1, (), device="taper" if is_on_device else "cpu"))
 
 

@@ -36,6 +36,10 @@ def test_elementwise_results_have_the_strides_of_the_cpu():
         lambda x, w: F.batch_norm(x, None, None, training=True),
         lambda x, w: F.interpolate(x, scale_factor=2),
         lambda x, w: torch.cat([x, x], 1),
+        lambda x, w: torch.cat([x, x.contiguous()], 1),
+        lambda x, w: x.masked_fill(x > 0, 0),
+        lambda x, w: F.dropout(x) * 0,
+        lambda x, w: F.hardswish(x // 2).flip(1).sort(2).values,
         lambda x, w: x.softmax(1),
         lambda x, w: x.double(),
     ],
@@ -66,6 +70,10 @@ def test_images_keep_their_memory_format(function, order):
         lambda x: torch.view_as_complex(x.view(4, 2, 2)).conj().imag.exp(),
         lambda x: x.resize_(5, 4)[:4].clone() + x[4:].zero_(),
         lambda x: x[:0].add_(1),
+        lambda x: torch.arange(16, out=x),
+        lambda x: torch.ops.aten._reshape_alias_copy(x.T, (16,), (1,)),
+        lambda x: torch.linalg.vector_norm(torch.complex(x, x), dim=0, out=x[0]),
+        lambda x: x.mul_(9).long().gcd_(x.long().T),
     ],
 )
 def test_writes_show_through_views(function):
@@ -81,6 +89,8 @@ def test_writes_show_through_views(function):
         (lambda x: torch.cat([x[1], x[2]], out=x[0, :1].expand(8)), "more than one element"),
         (lambda x: x[0].add_(x.clone()), r"shape \[4\] doesn't match the broadcast shape \[4, 4\]"),
         (lambda x: torch.exp(x, out=x.long()), "cannot be stored in a tensor of int64|cast"),
+        (lambda x: x.index_put_((torch.arange(4),), x), "refer to a single memory location"),
+        (lambda x: torch.cat([x[2:], x[:2]], out=x), "refer to a single memory location"),
         (lambda x: x + x[:3], r"size of tensor a \(4\) must match .* \(3\)"),
         (lambda x: x @ x[:3], "4.*3"),
         (lambda x: x.sum(2), "2"),
@@ -132,6 +142,9 @@ def test_new_sizes_and_numbers_compile_nothing():
         x, w = torch.randn(rows, width), torch.randn(width + 1, width)
         check(lambda x, w: F.layer_norm(F.linear(x, w) * (rows / 7), [width + 1]).amax(0), x, w)
         check(F.conv2d, torch.randn(rows, 2, width, rows + 3), torch.ones(3, 2, 3, 3))
+        check(lambda x: F.pad(x, (rows, 2), "reflect"), torch.randn(2, 40))
+        check(lambda x: torch.linspace(0, 1, width, device=x.device), x)
+        assert torch.randint(width, (rows,), device="taper").cpu().max() < width
 
     step(2, 5)
     count = torch.taper.kernel_count()
@@ -141,9 +154,29 @@ def test_new_sizes_and_numbers_compile_nothing():
 
 
 def test_an_argument_that_must_be_constant_gets_a_kernel_for_each_value():
-    for size in (2, 3, 2):
-        check(lambda x, size=size: x.unfold(0, size, 1).sum(1).repeat(size, 2), torch.randn(7))
-        check(lambda x, size=size: torch.linalg.vector_norm(x, size + 0.3), torch.randn(7))
+    counts = []
+    for sections in (2, 3, 2):
+        check(lambda x, n=sections: torch.ops.aten.polygamma(n + 5, x), torch.rand(7) + 1)
+        counts.append(torch.taper.kernel_count())
+    assert counts == [counts[0], counts[0] + 1, counts[0] + 1]
+
+
+def test_long_lists_need_few_kernels():
+    before = torch.taper.kernel_count()
+    for count in range(1, 90, 4):
+        check(torch.stack, [torch.tensor([i, -i, 7], dtype=torch.int16) for i in range(count)])
+    assert torch.taper.kernel_count() - before <= 12
+    check(torch.cat, [torch.tensor([2049]), *torch.ones(9, 1).half(), torch.ones(1)])
+
+
+def test_random_integers_stay_in_range_when_they_are_rounded():
+    x = torch.randint(1000, (20_000,), dtype=torch.bfloat16, device="taper").cpu()
+    assert (x.min(), x.max()) == (0, 996)
+
+
+def test_histograms_count_integers_too():
+    x = torch.tensor([0, 2, 2, 3], dtype=torch.int32, device="taper")
+    assert torch.histc(x, 4, 0, 3).cpu().equal(torch.tensor([1, 0, 2, 1], dtype=torch.int32))
 
 
 def test_an_undefined_operator_raises_or_falls_back():

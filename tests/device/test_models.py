@@ -1,14 +1,18 @@
 """Whole models, after nothing but `.to("taper")`."""
 
 import copy
+import warnings
 
 import pytest
 import torch
 import torch.nn.functional as F
 import transformers
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 import taper
+import taper.dynamo
 
 
 def make_cnn():
@@ -58,6 +62,36 @@ def test_training_follows_the_cpu(make):
     )
 
 
+def test_a_move_keeps_each_parameter():
+    model = nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))
+    weight = model[1].weight = model[0].weight
+    model(torch.ones(2)).sum().backward()
+    for device in ("taper", "cpu"):
+        model.to(device)
+        assert model[0].weight is weight and model[1].weight is weight
+        assert weight.device.type == weight.grad.device.type == device
+        model(torch.ones(2, device=device)).sum().backward()
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_draws_the_same_mask_again(reentrant):
+    x = torch.ones(64, device="taper", requires_grad=True)
+    y = checkpoint(F.dropout, x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert x.grad.equal(y)
+
+
+@torch.no_grad()
+def test_an_encoder_with_padding():
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    model, x = nn.TransformerEncoder(layer, 1).eval(), torch.randn(2, 3, 8)
+    mask = torch.tensor([[0, 0, 1], [0, 1, 1]]).bool()
+    with warnings.catch_warnings(action="ignore"):
+        expected = model(x, src_key_padding_mask=mask)
+    actual = model.to("taper")(x.to("taper"), src_key_padding_mask=mask.to("taper"))
+    torch.testing.assert_close(actual.cpu()[~mask], expected[~mask])
+
+
 def test_generation():
     config = transformers.GPT2Config(n_layer=1, n_embd=16, n_head=2, vocab_size=50)
     config.initializer_range = 1.0
@@ -101,18 +135,44 @@ def test_compiled_training():
 
 
 def test_a_compiled_graph_copies_nothing():
-    def step(x, scale):
-        return x.mul_(2).sin() * scale, scale + 1
+    class Calls(TorchDispatchMode):
+        names = ()
 
-    x, compiled = torch.ones(1000, device="taper"), compile_whole(step)
-    compiled(x, torch.tensor(3.0))
-    torch.taper.reset_peak_memory_stats()
-    before, count = torch.taper.memory_allocated(), torch.taper.kernel_count()
-    y, scale = compiled(x, torch.tensor(3.0))
-    assert torch.taper.max_memory_allocated() - before == y.nbytes + scale.nbytes
-    assert torch.taper.kernel_count() == count
-    assert y.is_taper and scale.is_cpu and x[0].item() == 4
-    torch.testing.assert_close(y.cpu(), torch.full((1000,), 4.0).sin() * 3)
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            self.names += (op.name(),)
+            return op(*args, **(kwargs or {}))
+
+    graphs = []
+    x = torch.ones(1000, device="taper")
+
+    def backend(graph, inputs):
+        graphs.append(taper.dynamo.backend(graph, inputs))
+        return graphs[-1]
+
+    torch.compile(lambda x: x.mul_(2).sin(), backend=backend)(x)
+    with Calls() as calls:
+        [y] = graphs[0](x)
+    assert calls.names == ()
+    assert y.is_taper and x[0].item() == 4
+    torch.testing.assert_close(y.cpu(), torch.full((1000,), 4.0).sin())
+
+
+def test_a_compiled_graph_may_use_both_devices():
+    x, scale = compile_whole(lambda x, y: (x * y, y + 1))(torch.ones(2).taper(), torch.tensor(3.0))
+    assert (x.device.type, x.tolist(), scale.device.type, scale.item()) == (
+        "taper",
+        [3, 3],
+        "cpu",
+        4,
+    )
+
+
+def test_a_compiled_graph_draws_from_the_device():
+    draw, samples = compile_whole(lambda: torch.randn(9, device="taper")), []
+    for _ in range(2):
+        torch.taper.manual_seed(1)
+        samples.append(draw())
+    assert samples[0].is_taper and samples[0].equal(samples[1]) and not samples[0].equal(draw())
 
 
 def test_a_program_takes_and_gives_device_tensors():

@@ -110,11 +110,15 @@ def test_a_late_import_and_the_disk_cache(tmp_path, monkeypatch):
     for size in (3, 8):
         run_python(f"""
 import torch
+from concurrent.futures import ThreadPoolExecutor
 torch.ones(1, requires_grad=True).sum().backward()
 import taper.device
 x = torch.ones({size}, device="taper", requires_grad=True)
 (x * x).sum().backward()
 assert x.grad.tolist() == [2] * {size}
+y, one = (x * x).view(-1).view(1, -1), torch.ones(1, {size}, device="taper")
+ThreadPoolExecutor().submit(y.backward, one).result()
+assert x.grad.tolist() == [4] * {size}
 """)
         files.append({each: each.stat().st_ino for each in tmp_path.rglob("*") if each.is_file()})
     assert files[0] and files[0] == files[1]

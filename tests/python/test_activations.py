@@ -37,6 +37,13 @@ def with_views(x, w):
     return y.flatten(1).cumsum(1).sin(), F.conv2d(y, w), y
 
 
+def with_detaches(x, w):
+    """A ReLU saves its result through a detach, and so does a result of the function."""
+    y = F.conv2d(x, w).relu()
+    z = F.conv2d(F.max_pool2d(y, 2, 1), w).relu()
+    return z, z.detach() * y.mean()
+
+
 def with_fallback(x, w):
     return F.conv2d(Square.apply(F.conv2d(x, w).tanh()), w)
 
@@ -67,7 +74,9 @@ def reset():
 
 @pytest.mark.filterwarnings("ignore:Taper runs")
 @pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("function", [plain, with_views, with_fallback, with_fixed_sizes])
+@pytest.mark.parametrize(
+    "function", [plain, with_views, with_detaches, with_fallback, with_fixed_sizes]
+)
 def test_results_and_gradients(function, dynamic):
     compiled = torch.compile(function, backend="taper", dynamic=dynamic)
     for batch in (2, 3) if dynamic else (2,):
@@ -84,3 +93,18 @@ def test_a_hook_may_lay_them_out_anew():
     with saved_tensors_hooks(pack, lambda tensor: tensor):
         check(plain, torch.compile(plain, backend="taper"))
     assert any(seen)
+
+
+def test_a_relu_is_saved_once_and_channels_last():
+    saved = []
+
+    def pack(tensor):
+        saved.append(tensor)
+        return tensor
+
+    x, w = torch.randn(2, 4, 7, 9), torch.randn(4, 4, 3, 3, requires_grad=True)
+    with saved_tensors_hooks(pack, lambda tensor: tensor):
+        torch.compile(lambda x: F.max_pool2d(F.conv2d(x, w).relu(), 2), backend="taper")(x)
+    activations = [each for each in saved if each.shape == (2, 4, 5, 7)]
+    assert len({each.data_ptr() for each in activations}) == 1
+    assert all(each.stride(1) == 1 for each in activations)

@@ -72,6 +72,9 @@ getOuterEdges(const Tensor &x, const Scalar &isOpen, const Scalar &low,
 // Each step rounds to the input's dtype, as in PyTorch, for that decides the
 // bin of an element near an edge.
 static Tensor histc(Tensor self, Size count, Scalar low, Scalar high) {
+  // Every device but the CPU takes integers, and models of experts count so.
+  if (isInteger(self.dtype()))
+    return histc(self.to(DType::Float64), count, low, high).to(self.dtype());
   requireFloats(self);
   requireBins(count);
   Tensor x = toRow(self);

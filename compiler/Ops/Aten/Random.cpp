@@ -118,9 +118,17 @@ static Tensor drawIntegers(const Shape &shape, DType dtype, Size first,
   Tensor count = Tensor(last).to(DType::UInt64) - low + 1;
   Tensor bits = drawBits(shape, DType::UInt64);
   // The count of all 64-bit integers wraps around.
-  return (select(count == 0, bits, fmod(bits, count)) + low)
-      .to(DType::Int64)
-      .to(dtype);
+  Tensor x = (select(count == 0, bits, fmod(bits, count)) + low)
+                 .to(DType::Int64)
+                 .to(dtype);
+  if (!isFloat(dtype) || (first.isConstant() && last.isConstant()))
+    return x;
+  // The few samples that rounding took out of the range go to its middle.
+  Tensor from = Tensor(first).to(DType::Float64),
+         to = Tensor(last).to(DType::Float64);
+  Tensor wide = x.to(DType::Float64);
+  return select((wide >= from) & (wide <= to), x,
+                floor((from + to) / 2).to(dtype));
 }
 
 static Tensor randint(Size low, Size high, Shape shape, MaybeDType dtype) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import torch
@@ -20,6 +21,9 @@ Device: TypeAlias = torch.device | str | int | None
 
 Event = torch.Event
 Stream = torch.Stream
+
+#: `torch.utils.checkpoint` restores the generator only if this is set.
+_initialized = True
 
 
 def _index_of(device: Device) -> int:
@@ -77,6 +81,14 @@ def synchronize(device: Device = None) -> None:
 
 def current_stream(device: Device = None) -> torch.Stream:
     return torch.accelerator.current_stream(_index_of(device))
+
+
+default_stream = current_stream
+
+
+def stream(stream: torch.Stream | None) -> AbstractContextManager[object]:
+    """All streams are the same one."""
+    return nullcontext()
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
@@ -170,6 +182,11 @@ def reset_peak_memory_stats(device: Device = None) -> None:
 
 def reset_accumulated_memory_stats(device: Device = None) -> None:
     torch.accelerator.reset_accumulated_memory_stats(_index_of(device))
+
+
+def mem_get_info(device: Device = None) -> tuple[int, int]:
+    """The free and the total bytes of the machine."""
+    return torch.accelerator.get_memory_info(_index_of(device))
 
 
 def empty_cache() -> None:
