@@ -181,3 +181,12 @@ def test_a_program_takes_and_gives_device_tensors():
     actual = taper.compile(model.to("taper"), (x.to("taper"),))(x.to("taper"))
     assert actual.is_taper
     torch.testing.assert_close(actual.cpu(), expected)
+
+
+@torch.no_grad()
+def test_a_program_keeps_the_autocast_that_it_was_compiled_under():
+    model, x = nn.Linear(4, 4).to("taper"), torch.randn(2, 4, device="taper")
+    with torch.autocast("taper", torch.bfloat16):
+        program, expected = taper.compile(model, (x,)), model(x)
+    assert expected.dtype == torch.bfloat16
+    torch.testing.assert_close(program(x).cpu(), expected.cpu())

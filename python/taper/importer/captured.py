@@ -24,6 +24,7 @@ from taper.importer import aliases
 from taper.importer.emitter import Value
 from taper.importer.graph import GraphImporter
 from taper.importer.symbols import UNBOUNDED, to_bounds
+from taper.importer.tracing import without_autocast
 from taper.importer.types import OWN_ORDER, dense_order, expression_of, order_of, storage_of
 
 #: Makes one of the graph's outputs from its inputs and the function's results.
@@ -97,7 +98,7 @@ def specialise(graph: GraphModule, inputs: Sequence[Any]) -> GraphModule:
         # These name the symbols of the first trace.
         node.meta.pop("unbacked_bindings", None)
     # The graph already has the casts of the autocast region that it was traced in.
-    with torch.no_grad(), torch._C._DisableAutocast():
+    with torch.no_grad(), without_autocast():
         FakeTensorProp(fixed, mode).propagate_dont_convert_inputs(*fakes)
     return fixed
 

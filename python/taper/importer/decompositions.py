@@ -28,7 +28,7 @@ from torch.utils import _pytree as pytree
 from taper import _compiler
 from taper.importer import aliases
 from taper.importer.schemas import arguments_of, choose_overload, name_of, parameters_of
-from taper.importer.tracing import TRACING
+from taper.importer.tracing import TRACING, without_autocast
 from taper.importer.types import SYMBOLIC, expression_of
 
 aten = torch.ops.aten
@@ -230,7 +230,7 @@ def _isolated() -> Iterator[None]:
         torch.utils._python_dispatch._disable_current_modes(),
         torch._guards.tracing(None),
         torch.no_grad(),
-        torch.autocast("cpu", enabled=False),
+        without_autocast(),
         symbolic_config.patch(backed_size_oblivious=True),  # type: ignore[attr-defined]
         enable_python_dispatcher(),
     ):

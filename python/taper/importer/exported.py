@@ -27,7 +27,7 @@ from taper.importer.graph import GraphImporter
 from taper.importer.guards import check_guards, check_minimums
 from taper.importer.origins import origin_of
 from taper.importer.symbols import UNBOUNDED, to_bounds
-from taper.importer.tracing import reshaped_input_error, tracing
+from taper.importer.tracing import reshaped_input_error, tracing, without_autocast
 from taper.importer.types import SYMBOLIC, order_of, storage_of
 from taper.module import Module
 from taper.structure import Argument, Result, Structure
@@ -139,11 +139,12 @@ def _functionalise(program: ExportedProgram) -> ExportedProgram:
     restated = views.restate_writes(program)
     try:
         with ExitStack() as patches:
-            patches.enter_context(torch.autocast("cpu", enabled=False))
+            patches.enter_context(without_autocast())
             patches.enter_context(tracing(bool(program.range_constraints)))
             # By itself, PyTorch decomposes them only after autocast has had its turn.
             for op, parts in table.items():
-                patches.enter_context(kernels.replaced(op, {DispatchKey.AutogradCPU: parts}))
+                keys = DispatchKey.AutogradCPU, DispatchKey.AutogradPrivateUse1
+                patches.enter_context(kernels.replaced(op, dict.fromkeys(keys, parts)))
             functional: ExportedProgram = restated.run_decompositions(table)
     except Exception as error:
         inputs, sharing = _user_inputs(program, program.graph), aliases.Sharing(program.graph)

@@ -124,7 +124,7 @@ def _watching(
     """Watches the module's outermost call. Export hides its effects before it returns."""
     depth = 0
     # A trace records only the autocast that starts inside it.
-    casts, dtype = torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")
+    casts = {x: torch.get_autocast_dtype(x) for x in _devices() if torch.is_autocast_enabled(x)}
 
     def enter(_: object, args: object, kwargs: object) -> Any:
         nonlocal depth
@@ -134,8 +134,8 @@ def _watching(
             watchers.enter_context(calls.watch_call((args, kwargs)))
             watchers.enter_context(attributes.watch_call())
             watchers.enter_context(seeding.watch_call())
-            if casts:
-                watchers.enter_context(torch.autocast("cpu", dtype))
+            for device, dtype in casts.items():
+                watchers.enter_context(torch.autocast(device, dtype))
         return edit(args, kwargs) if edit and depth == 1 else None
 
     def leave(*_: object) -> None:
@@ -145,11 +145,23 @@ def _watching(
             watchers.close()
 
     with (
-        torch.autocast("cpu", enabled=False),
+        without_autocast(),
         module.register_forward_pre_hook(enter, prepend=True, with_kwargs=True),
         module.register_forward_hook(leave),
         ExitStack() as watchers,
     ):
+        yield
+
+
+def _devices() -> list[str]:
+    return ["cpu", "taper"] if hasattr(torch, "taper") else ["cpu"]
+
+
+@contextmanager
+def without_autocast() -> Iterator[None]:
+    with ExitStack() as regions:
+        for device in _devices():
+            regions.enter_context(torch.autocast(device, enabled=False))
         yield
 
 
