@@ -111,7 +111,7 @@ def measure_memory(steps: int) -> list[list[str]]:
         x = torch.randn(2 + step % 200, 256, device="taper")
         loss = nn.functional.cross_entropy(model(x), x[:, :10].argmax(1))
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         if step % (steps // 5) == 0 or step == steps // 10:
             sizes = read_status("VmRSS"), taper.device.memory_allocated()

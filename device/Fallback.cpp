@@ -35,8 +35,9 @@ void fallBack(const c10::OperatorHandle &handle, c10::Stack *stack,
     given = at::detail::createCPUGenerator(
         drawSeed(given.isNone() ? getDefaultGenerator() : given.toGenerator()));
   }
-  if (isFirstFallback(schema.name()))
+  if (isFirstFallback(schema.name())) {
     TORCH_WARN("Taper runs a call on the CPU: ", reason);
+  }
   at::native::cpu_fallback(handle, stack, /*error_on_views=*/true);
 }
 

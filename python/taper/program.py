@@ -63,6 +63,8 @@ class Program:
         self._threads = check_threads(threads)
         self._executable = _runtime.Executable(compiled)
         self._takes_seed = self._executable.takes_seed()
+        #: Whether its seed is the eager device's even if no input is there.
+        self._draws_on_device = False
         self._compiled = compiled
 
         outputs = self._executable.outputs()
@@ -115,16 +117,13 @@ class Program:
             inputs = self._structure.flatten(args, kwargs, len(self.inputs))
         return self._structure.result.build(inputs, self.call_flat(inputs, tensors=self._tensors))
 
-    def call_flat(
-        self, inputs: Sequence[Any], *, tensors: bool | None = True, draws_on_device: bool = False
-    ) -> list[Any]:
+    def call_flat(self, inputs: Sequence[Any], *, tensors: bool | None = True) -> list[Any]:
         """Takes one value for each of `inputs`, and returns one for each of `outputs`.
 
         The results are Python numbers and torch tensors, or NumPy arrays if `tensors` is False.
-        None chooses by the inputs, as an ordinary call does. A seed comes from the eager device's
-        generator if an input is there, or with `draws_on_device`.
+        None chooses by the inputs, as an ordinary call does.
         """
-        seed = _draw_seed(inputs, draws_on_device) if self._takes_seed else None
+        seed = _draw_seed(inputs, self._draws_on_device) if self._takes_seed else None
         if self._state is None:
             results = self._executable.run(inputs, self._threads, tensors, seed)
         else:

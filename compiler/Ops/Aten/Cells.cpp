@@ -45,7 +45,8 @@ static tuple<Tensor, Tensor, Tensor>
 lstmCellBackward(MaybeTensor gradHidden, MaybeTensor gradCells, Tensor cells,
                  Tensor next, Tensor workspace, Unused hasBias) {
   Tensors gates = splitGates(workspace, cells.shape(), 4);
-  Tensor in = gates[0], keep = gates[1], fresh = gates[2], out = gates[3];
+  const Tensor &in = gates[0], &keep = gates[1], &fresh = gates[2],
+               &out = gates[3];
   Tensor squashed = tanh(widen(next)),
          zero = full(cells.shape(), 0, in.dtype());
   Tensor h = widen(gradHidden.value_or(zero));
@@ -76,7 +77,7 @@ static tuple<Tensor, Tensor> gruCell(Tensor fromInput, Tensor fromHidden,
 static tuple<Tensor, Tensor, Tensor, Tensor, Tensor>
 gruCellBackward(Tensor gradHidden, Tensor workspace, Unused hasBias) {
   Tensors saved = splitGates(workspace, gradHidden.shape(), 5);
-  Tensor reset = saved[0], keep = saved[1], fresh = saved[2];
+  const Tensor &reset = saved[0], &keep = saved[1], &fresh = saved[2];
   Tensor grad = widen(gradHidden);
   Tensor gradFresh = grad * (1 - keep) * (1 - fresh * fresh);
   Tensor gradReset = gradFresh * saved[4] * reset * (1 - reset);

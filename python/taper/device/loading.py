@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+from torch.utils import backend_registration
 
 from taper import _compiler, _runtime
 
@@ -40,10 +41,10 @@ def register() -> torch.Generator:
         raise ImportError(f"PyTorch has room for one added device, and {holder!r} has taken it")
     from taper import _device
 
-    torch.utils.rename_privateuse1_backend(NAME)
+    backend_registration.rename_privateuse1_backend(NAME)
     _device.register(_compiler.EAGER_COMPILER)
     _runtime.accept_device_tensors()
-    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     generator = torch.Generator(NAME)
     _device.set_default_generator(generator._cdata)  # type: ignore[attr-defined]
     # A seed that the program has set already holds for the device too.

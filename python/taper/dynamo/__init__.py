@@ -227,8 +227,7 @@ def _specialised(build: Callable[[Sequence[Any]], Boxed], placeholders: Sequence
 def _runner(captured: Captured, threads: int | None) -> Boxed:
     program = Program(captured.module.compile(threads or 0), threads=threads)
     call, select, outputs = program.call_flat, selector(captured.arguments), captured.outputs
-    if captured.has_device:
-        call = partial(call, draws_on_device=True)
+    program._draws_on_device = captured.has_device
 
     def run(inputs: list[Any]) -> Sequence[Any]:
         try:
