@@ -237,11 +237,14 @@ void Scheduler::arrangeLeftOperand(Operation *op) {
   constexpr int64_t fewColumns = 32;
   Contraction contraction(op, sizes);
   Index k = anyIndex(contraction.depth);
-  // The gradient of a filter sums along windows that are whole images.
+  // The gradient of a filter sums along windows that are whole images. If they
+  // are dynamic, it is known by its result, whose positions are not.
   constexpr int64_t smallImage = 7 * 7;
   int64_t channels = estimate(contraction.depth.front());
   int64_t window = estimate(product(contraction.depth)) / channels;
-  bool isWide = window >= smallImage && window > channels;
+  bool isWide = window >= smallImage && window > channels &&
+                (contraction.depth.back().isConstant() ||
+                 sizes.shapeOf(op->getResult(0)).back().isConstant());
   Index index = contraction.lhsIndex(anyIndex(contraction.batches),
                                      anyIndex({contraction.rows}).front(), k);
   if (std::optional<Schedule::Location> at =
