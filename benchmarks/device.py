@@ -130,6 +130,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=9)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
+    # First, since the models of another part would be freed during it.
+    if "memory" in options.parts:
+        header = ["step", "resident MB", "tensors' MB", "kernels", "seconds"]
+        print_rows("Memory in training", header, measure_memory(10_000))
     header = ["", *_DEVICES, "ratio"]
     if "small" in options.parts:
         rows = [[name, *measure_small(name, options.rounds)] for name in _SMALL]
@@ -140,9 +144,6 @@ def main() -> None:
     if "first" in options.parts:
         header = ["disk cache", "median", "longest"]
         print_rows("Milliseconds for a first `x + x`", header, measure_first_call(5))
-    if "memory" in options.parts:
-        header = ["step", "resident MB", "tensors' MB", "kernels", "seconds"]
-        print_rows("Memory in training", header, measure_memory(10_000))
 
 
 if __name__ == "__main__":

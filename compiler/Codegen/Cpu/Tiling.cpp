@@ -24,10 +24,19 @@ Tiling::Tiling(const Plan &plan, Operation *op)
 /// Takes the tile that covers the result in the fewest cycles.
 void Tiling::chooseTile(const Machine &machine) {
   // Each row takes a general register for its address.
-  constexpr int64_t tallest = 8, widest = 8;
+  constexpr int64_t tallest = 8;
   constexpr double ports = 2, latency = 4;
   int64_t rows = estimate(contraction.rows);
   int64_t columns = llvm::divideCeil(estimate(contraction.columns), lanes);
+  // One row waits for memory alone, and a thread takes whole panels. So those
+  // are narrow, for the threads to finish together.
+  constexpr int64_t manyPanels = 16;
+  int64_t widest = 8;
+  if (rows == 1) {
+    widest = std::min<int64_t>(4 * kCacheLine / machine.vectorBytes, widest);
+    if (columns < manyPanels * widest)
+      widest /= 2;
+  }
   double best = std::numeric_limits<double>::infinity();
   for (int64_t wide = 1; wide <= widest; ++wide) {
     // Beside the sums, registers hold a row of the panel and one broadcast.
