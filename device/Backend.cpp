@@ -36,7 +36,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
   }
   void synchronizeDevice(c10::DeviceIndex index) const override {
     checkIndex(index);
-    getHardware().synchronize();
+    check(getHardware().synchronize());
   }
 
   c10::Stream getStream(c10::Device) const override {
@@ -61,7 +61,7 @@ struct Guard final : c10::impl::DeviceGuardImplInterface {
     return true;
   }
   void synchronizeStream(const c10::Stream &) const override {
-    getHardware().synchronize();
+    check(getHardware().synchronize());
   }
 
   /// An event is the time at which the work before it had ended.
@@ -124,6 +124,7 @@ struct Hooks final : at::PrivateUse1HooksInterface {
 } // namespace
 
 void registerBackend() {
+  runtime::getEagerDevice() = &runtime::getCpuDevice();
   c10::SetAllocator(kDeviceType, &getAllocator());
   c10::impl::registerDeviceGuard(kDeviceType, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);

@@ -320,11 +320,13 @@ runtime::Invocation Call::prepare() {
     places.emplace_back(static_cast<char *>(result.mutable_data_ptr()),
                         result.nbytes());
   }
-  for (Input &input : inputs)
+  for (Input &input : inputs) {
     views.push_back(
         {input.dtype, input.geometry.sizes, input.geometry.strides.data(),
          input.tensor ? const_cast<void *>(input.tensor->const_data_ptr())
                       : &input.bits});
+    views.back().gpu = input.tensor ? getGpu(*input.tensor) : nullptr;
+  }
   std::optional<uint64_t> seed;
   if (signature.seedPosition)
     seed = drawSeed(generator ? *generator : getDefaultGenerator());
@@ -350,6 +352,15 @@ void Call::store(const at::Tensor &result,
     destination.copy_(result);
 }
 
+/// A scalar result lies in the host's memory.
+static c10::IValue readNumber(DType dtype, const void *data) {
+  if (dtype == DType::Bool)
+    return *static_cast<const bool *>(data);
+  if (dtype == DType::Int64)
+    return *static_cast<const int64_t *>(data);
+  return *static_cast<const double *>(data);
+}
+
 Call::Results Call::finish(std::vector<runtime::Result> computed) {
   size_t next = 0;
   auto take = [&]() -> c10::IValue {
@@ -359,8 +370,9 @@ Call::Results Call::finish(std::vector<runtime::Result> computed) {
       return std::move(placed[i]);
     if (spec.updates)
       return *getDestination(0);
-    at::Tensor result = adopt(std::move(computed[i]), spec);
-    return spec.isScalar ? c10::IValue(result.item()) : std::move(result);
+    if (spec.isScalar)
+      return readNumber(spec.dtype, computed[i].data.get());
+    return adopt(std::move(computed[i]), spec);
   };
   Results results;
   for (int64_t length : kernel->lengths) {
@@ -385,7 +397,7 @@ Call::Results Call::finish(std::vector<runtime::Result> computed) {
 Call::Results Call::run() {
   runtime::Expected<std::vector<runtime::Result>> computed =
       getHardware().run(getProgram(), prepare());
-  TORCH_CHECK(!computed.failed(), computed.error().message);
+  check(computed);
   return finish(std::move(*computed));
 }
 

@@ -84,7 +84,7 @@ static std::vector<c10::IValue> runTogether(const Operator &op,
   for (const auto &[program, invocations] : launches) {
     runtime::Status status = getHardware().runTogether(
         *program, invocations, op.form == Operator::Form::Elementwise);
-    TORCH_CHECK(!status.failed(), status.error().message);
+    check(status);
   }
   std::vector<c10::IValue> results;
   for (Call &call : calls)

@@ -1,5 +1,7 @@
 #include "device/Kernels.h"
 
+#include "device/Memory.h"
+
 #include <atomic>
 #include <mutex>
 
@@ -25,7 +27,7 @@ Kernels::find(std::string_view name, std::span<const int64_t> words,
       return found->second;
   }
   // No lock is held meanwhile, so two threads may both compile it.
-  driver::EagerKernel kernel = getCompiler()->compile(name, words);
+  driver::EagerKernel kernel = getCompiler()->compile(name, words, getTarget());
   std::scoped_lock lock(mutex);
   // A refusal is for one set of sizes. Some are kept, to speed up the fallback.
   constexpr size_t mostRefusals = 256;

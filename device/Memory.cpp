@@ -1,5 +1,7 @@
 #include "device/Memory.h"
 
+#include "device/Kernels.h"
+
 #include <ATen/EmptyTensor.h>
 #include <c10/core/CachingDeviceAllocator.h>
 
@@ -12,10 +14,46 @@ void checkIndex(c10::DeviceIndex index) {
               "; the only one is taper:0");
 }
 
+static std::atomic<bool> hasAllocated = false;
+
+std::string getTarget() {
+  runtime::Gpu *gpu = getHardware().getGpu();
+  return gpu ? gpu->getTarget() : "cpu";
+}
+
+void setTarget(const std::string &target) {
+  if (target == getTarget())
+    return;
+  TORCH_CHECK(!hasAllocated && !countKernels(), "the device has been used on ",
+              getTarget(), ", and cannot move to ", target,
+              "; call set_target before making a tensor there");
+  if (target == "cpu") {
+    runtime::getEagerDevice() = &runtime::getCpuDevice();
+    return;
+  }
+  runtime::Expected<runtime::Gpu *> gpu = runtime::Gpu::open(target);
+  check(gpu);
+  // The runtime takes its kernels for strided copies from any program.
+  std::string error = getCompiler()->loadEmptyProgram(target);
+  TORCH_CHECK(error.empty(), error);
+  runtime::getEagerDevice() = runtime::createGpuDevice(**gpu).release();
+}
+
+void check(const runtime::Status &status) {
+  if (!status.failed())
+    return;
+  const std::string &message = status.error().message;
+  TORCH_CHECK_WITH(OutOfMemoryError, !message.starts_with("out of memory"),
+                   message);
+  TORCH_CHECK(false, message);
+}
+
 static c10::DataPtr toDataPtr(runtime::Buffer buffer) {
   void *data = buffer.release();
-  return {data, data, [](void *data) { runtime::BufferDeleter()(data); },
-          getDevice()};
+  return {
+      data, data,
+      [](void *data) { runtime::BufferDeleter{getHardware().getGpu()}(data); },
+      getDevice()};
 }
 
 namespace {
@@ -24,16 +62,14 @@ class Allocator final : public c10::DeviceAllocator {
 public:
   c10::DataPtr allocate(size_t bytes) override {
     runtime::Expected<runtime::Buffer> buffer = getHardware().allocate(bytes);
-    TORCH_CHECK_WITH(OutOfMemoryError, !buffer.failed(),
-                     buffer.error().message);
+    check(buffer);
+    hasAllocated.store(true, std::memory_order_relaxed);
     return toDataPtr(std::move(*buffer));
   }
 
   void copy_data(void *to, const void *from, size_t bytes) const override {
-    int64_t size = int64_t(bytes), stride = 1;
-    getHardware().copy(
-        {DType::UInt8, {&size, 1}, &stride, const_cast<void *>(from)},
-        {DType::UInt8, {&size, 1}, &stride, to});
+    runtime::Gpu *gpu = getHardware().getGpu();
+    check(runtime::Queue{gpu}.copyBytes(from, gpu, to, gpu, int64_t(bytes)));
   }
 
   bool initialized() override { return true; }
@@ -134,10 +170,13 @@ void copyElements(const at::Tensor &from, const at::Tensor &to) {
     toStrides[axis] *= bytes;
   }
   std::span sizes(to.sizes().data(), to.sizes().size());
-  void *target = to.mutable_data_ptr();
-  getHardware().copy({dtype, sizes, fromStrides.data(),
-                      const_cast<void *>(from.const_data_ptr())},
-                     {dtype, sizes, toStrides.data(), target});
+  runtime::TensorView target = {dtype, sizes, toStrides.data(),
+                                to.mutable_data_ptr()};
+  runtime::TensorView source = {dtype, sizes, fromStrides.data(),
+                                const_cast<void *>(from.const_data_ptr())};
+  source.gpu = getGpu(from);
+  target.gpu = getGpu(to);
+  check(getHardware().copy(source, target));
 }
 
 } // namespace taper::device

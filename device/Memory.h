@@ -9,7 +9,15 @@ namespace taper::device {
 
 inline constexpr c10::DeviceType kDeviceType = c10::DeviceType::PrivateUse1;
 
-inline runtime::Device &getHardware() { return runtime::getCpuDevice(); }
+inline runtime::Device &getHardware() { return *runtime::getEagerDevice(); }
+/// As `taper.compile` takes it.
+std::string getTarget();
+/// Tensors and kernels are tied to their target, so it can change only before
+/// there are any.
+void setTarget(const std::string &target);
+/// Throws if it is a failure.
+void check(const runtime::Status &status);
+
 inline c10::Device getDevice() { return {kDeviceType, 0}; }
 inline bool isOnDevice(const at::Tensor &tensor) {
   return tensor.is_privateuseone();
@@ -28,6 +36,11 @@ at::Tensor allocate(at::IntArrayRef sizes, at::IntArrayRef strides,
 /// Nothing for a dtype that programs do not take from PyTorch.
 std::optional<runtime::DType> toRuntime(at::ScalarType dtype);
 at::ScalarType fromRuntime(runtime::DType dtype);
+
+/// Whose memory holds a tensor, or null for the host's.
+inline runtime::Gpu *getGpu(const at::Tensor &tensor) {
+  return isOnDevice(tensor) ? getHardware().getGpu() : nullptr;
+}
 
 /// Copies the elements as they are stored, whatever the dtype. The two have one
 /// dtype and shape, and one of them may be on the CPU.

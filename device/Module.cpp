@@ -2,9 +2,11 @@
 #include "device/Fallback.h"
 #include "device/Generator.h"
 #include "device/Kernels.h"
+#include "device/Memory.h"
 #include "device/Registration.h"
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 
 namespace nb = nanobind;
 using namespace taper;
@@ -20,6 +22,8 @@ NB_MODULE(_device, module) {
         at::Generator(c10::intrusive_ptr<c10::GeneratorImpl>::reclaim_copy(
             std::bit_cast<c10::GeneratorImpl *>(address)));
   });
+  module.def("get_target", &device::getTarget);
+  module.def("set_target", &device::setTarget);
   module.def("allows_fallback", &device::allowsFallback);
   module.def("allow_fallback", &device::allowFallback);
   module.def("count_kernels", &device::countKernels);

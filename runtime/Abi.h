@@ -84,8 +84,43 @@ int64_t taper_rt_launch(TaperCall *call, TaperKernel *kernel,
 /// Fails the call with one of the program's messages, unless it has failed
 /// already. Kernels call it from any thread, and then carry on within bounds.
 /// In the message `{N}` is `values[N]` as an integer and `{N:f}` is its bits as
-/// a double; `{{` is a brace.
+/// a double, or `{N:s}` as a float; `{{` is a brace.
 void taper_rt_fail(TaperCall *call, int64_t message, const int64_t *values,
                    int64_t count);
+
+//===-- Programs for a GPU ------------------------------------------------===//
+// Their tensors, weights, constants, arena and cells lie in the device's
+// memory, which the host's code cannot touch. Their scalars lie in the host's.
+
+/// Starts `groups` workgroups of the program's kernel number `kernel`, and does
+/// not wait. Returns nonzero if the call has failed.
+int64_t taper_rt_enqueue(TaperCall *call, int64_t kernel,
+                         const int64_t *arguments, int64_t groups);
+
+/// The scalar in a cell, for which it waits if a kernel writes it. Null means
+/// that the call has failed.
+const void *taper_rt_read_cell(TaperCall *call, int64_t cell);
+
+/// As `taper_rt_fill` and `taper_rt_result`, for a scalar that the host writes.
+void *taper_rt_scalar_cell(TaperCall *call, int64_t cell);
+void *taper_rt_scalar_result(TaperCall *call, int64_t index);
+
+/// A GPU kernel first takes the number of its first workgroup, since a driver
+/// may need several launches for all. Each further parameter has a character:
+/// one of these, or for a tensor the digit that counts its element's bytes.
+enum TaperParameter : char {
+  TaperWordParameter = 'i',
+  /// The call's status, which the runtime passes in place of the argument.
+  TaperStatusParameter = 's',
+};
+
+/// The 64-bit words of a status. The first is 0 until a kernel fails. The
+/// others are then the message and the values that `taper_rt_fail` would take.
+inline constexpr int kTaperStatusWords = 32;
+
+/// The copier has kernels for elements of 1, 2, 4 and 8 bytes. Each takes the
+/// source, the destination and the count of elements. Then for this many axes,
+/// the innermost first, it takes the size and the two strides in elements.
+inline constexpr int kTaperCopyAxes = 6;
 
 } // extern "C"

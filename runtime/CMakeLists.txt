@@ -15,12 +15,20 @@ add_library(TaperRuntime SHARED
   Processors.cpp
   Program.cpp
   ProgramFile.cpp
+  Run.cpp
   Signature.cpp
   Strided.cpp
   ThreadPool.cpp
   Threads.cpp
   UndoLog.cpp
   Worker.cpp
+  gpu/Allocator.cpp
+  gpu/Copy.cpp
+  gpu/Cuda.cpp
+  gpu/Gpu.cpp
+  gpu/GpuCall.cpp
+  gpu/GpuDevice.cpp
+  gpu/OpenCl.cpp
 )
 set_target_properties(TaperRuntime PROPERTIES
   OUTPUT_NAME taper_runtime VISIBILITY_INLINES_HIDDEN ON)
@@ -30,6 +38,13 @@ target_compile_options(TaperRuntime PRIVATE -fno-exceptions $<$<CONFIG:Release>:
 target_link_options(TaperRuntime PRIVATE
   LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--no-undefined
   LINKER:--build-id=sha1)
+# Drivers are opened at run time, so only Khronos's headers are needed.
+find_path(OPENCL_HEADERS CL/cl.h)
+if(NOT OPENCL_HEADERS)
+  message(FATAL_ERROR "Taper needs OpenCL's headers. On Debian or Ubuntu:\n"
+                      "  apt-get install opencl-c-headers")
+endif()
+target_include_directories(TaperRuntime SYSTEM PRIVATE ${OPENCL_HEADERS})
 find_package(Threads REQUIRED)
 target_link_libraries(TaperRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -21,12 +21,13 @@ int64_t readClock() {
       .count();
 }
 
-Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes) {
+Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes,
+                                Queue queue) {
   std::optional<int64_t> bytes = getDenseBytes(dtype, sizes);
   if (!bytes)
     return Error{"cannot allocate " + describeTensor(getName(dtype), sizes) +
                  ": a size is negative or too large"};
-  return allocateBuffer(*bytes);
+  return queue.allocate(*bytes);
 }
 
 std::string formatMessage(std::string_view text,
@@ -38,12 +39,14 @@ std::string formatMessage(std::string_view text,
       const char *end = text.data() + text.size();
       std::string_view rest(std::from_chars(text.data() + 1, end, index).ptr,
                             end);
-      bool isFloat = rest.starts_with(":f}");
+      bool isSingle = rest.starts_with(":s}");
+      bool isFloat = isSingle || rest.starts_with(":f}");
       if (index < values.size() && (isFloat || rest.starts_with('}'))) {
         char digits[32];
+        double real = isSingle ? std::bit_cast<float>(uint32_t(values[index]))
+                               : std::bit_cast<double>(values[index]);
         std::to_chars_result number =
-            isFloat ? std::to_chars(digits, std::end(digits),
-                                    std::bit_cast<double>(values[index]))
+            isFloat ? std::to_chars(digits, std::end(digits), real)
                     : std::to_chars(digits, std::end(digits), values[index]);
         result.append(digits, number.ptr);
         text = rest.substr(isFloat ? 3 : 1);
@@ -60,8 +63,8 @@ std::string formatMessage(std::string_view text,
 
 using namespace taper::runtime;
 
-TaperCall::TaperCall(const ProgramCode &code, Team &team)
-    : code(code), team(team), workspace(idleWorkspaces.take()),
+TaperCall::TaperCall(const ProgramCode &code, Team &team, GpuCall *gpu)
+    : code(code), team(team), gpu(gpu), workspace(idleWorkspaces.take()),
       results(code.signature.outputs.size()) {
   if (!workspace)
     workspace = std::make_unique<Workspace>();
@@ -76,12 +79,17 @@ bool TaperCall::check(const Status &outcome) {
 }
 
 void *TaperCall::allocateArena(int64_t bytes) {
+  if (gpu && !hasFailed()) {
+    Expected<void *> arena = gpu->allocateArena(bytes);
+    return check(arena) ? *arena : nullptr;
+  }
   if (hasFailed() || !check(workspace->arena.reserve(bytes)))
     return nullptr;
   return workspace->arena.data();
 }
 
-void *TaperCall::allocateResult(int64_t index, const int64_t *sizes) {
+void *TaperCall::allocateResult(int64_t index, const int64_t *sizes,
+                                bool isScalar) {
   if (hasFailed())
     return nullptr;
   const TensorSpec &spec = code.signature.outputs[index];
@@ -100,7 +108,8 @@ void *TaperCall::allocateResult(int64_t index, const int64_t *sizes) {
     return place.empty() ? static_cast<void *>(&result) : place.data();
   }
   result.sizes.assign(sizes, sizes + spec.sizes.size());
-  Expected<Buffer> buffer = allocateTensor(spec.dtype, result.sizes);
+  Expected<Buffer> buffer =
+      allocateTensor(spec.dtype, result.sizes, isScalar ? Queue() : getQueue());
   if (!check(buffer))
     return nullptr;
   result.data = std::move(*buffer);
@@ -118,6 +127,7 @@ void *TaperCall::fillCell(int64_t index, std::span<const int64_t> sizes,
   if (hasFailed())
     return nullptr;
   Cell &cell = cells[index];
+  cell.scalar.reset();
   cell.sizes.assign(sizes.begin(), sizes.end());
   cell.sizes.push_back(elementBytes);
   std::optional<int64_t> bytes = getDenseBytes(DType::UInt8, cell.sizes);
@@ -128,7 +138,7 @@ void *TaperCall::fillCell(int64_t index, std::span<const int64_t> sizes,
   }
   if (!cell.data || *bytes > cell.capacity) {
     cell.data.reset();
-    Expected<Buffer> buffer = allocateBuffer(*bytes);
+    Expected<Buffer> buffer = getQueue().allocate(*bytes);
     if (!check(buffer))
       return nullptr;
     cell.data = std::move(*buffer);
@@ -136,6 +146,22 @@ void *TaperCall::fillCell(int64_t index, std::span<const int64_t> sizes,
   }
   cellContents[index] = {cell.data.get(), cell.sizes.data()};
   return cell.data.get();
+}
+
+void *TaperCall::fillScalarCell(int64_t index) {
+  return hasFailed() ? nullptr : &cells[index].scalar.emplace(0);
+}
+
+const void *TaperCall::readCell(int64_t index) {
+  Cell &cell = cells[index];
+  if (!cell.scalar) {
+    // What a failed kernel wrote must not steer the host.
+    collectFailure();
+    if (!hasFailed())
+      check(gpu->read(&cell.scalar.emplace(0), cell.data.get(),
+                      cell.sizes.back()));
+  }
+  return hasFailed() ? nullptr : &*cell.scalar;
 }
 
 void TaperCall::swapCells(int64_t first, int64_t second) {
@@ -189,7 +215,28 @@ void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
     announced->end = readClock();
 }
 
+void TaperCall::enqueue(int64_t kernel, const int64_t *arguments,
+                        int64_t groups) {
+  if (hasFailed() || groups <= 0 ||
+      !check(gpu->enqueue(kernel, arguments, groups)) || !announced)
+    return;
+  // A profile has the host's times, so it waits for each kernel.
+  check(gpu->queue.gpu->synchronize());
+  announced->end = readClock();
+}
+
+void TaperCall::collectFailure() {
+  if (!gpu || hasFailed())
+    return;
+  Expected<GpuCall::Report> report = gpu->readStatus();
+  if (check(report) && (*report)[0])
+    check(Error{formatMessage(code.messages[(*report)[1]],
+                              std::span(*report).subspan(2))});
+}
+
 void TaperCall::fail(int64_t message, std::span<const int64_t> values) {
+  // An earlier kernel's failure comes first.
+  collectFailure();
   if (!hasFailed())
     check(Error{formatMessage(code.messages[message], values)});
 }
@@ -245,4 +292,22 @@ int64_t taper_rt_launch(TaperCall *call, TaperKernel *kernel,
 void taper_rt_fail(TaperCall *call, int64_t message, const int64_t *values,
                    int64_t count) {
   call->fail(message, {values, size_t(count)});
+}
+
+int64_t taper_rt_enqueue(TaperCall *call, int64_t kernel,
+                         const int64_t *arguments, int64_t groups) {
+  call->enqueue(kernel, arguments, groups);
+  return call->hasFailed();
+}
+
+const void *taper_rt_read_cell(TaperCall *call, int64_t cell) {
+  return call->readCell(cell);
+}
+
+void *taper_rt_scalar_cell(TaperCall *call, int64_t cell) {
+  return call->fillScalarCell(cell);
+}
+
+void *taper_rt_scalar_result(TaperCall *call, int64_t index) {
+  return call->allocateResult(index, nullptr, /*isScalar=*/true);
 }

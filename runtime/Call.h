@@ -5,6 +5,7 @@
 #include "runtime/Program.h"
 #include "runtime/Threads.h"
 #include "runtime/UndoLog.h"
+#include "runtime/gpu/GpuCall.h"
 
 namespace taper::runtime {
 
@@ -17,7 +18,8 @@ struct Workspace {
 
 void releaseIdleWorkspaces();
 
-Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes);
+Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes,
+                                Queue queue = {});
 
 /// Fills in a message as `taper_rt_fail` describes.
 std::string formatMessage(std::string_view text,
@@ -27,23 +29,33 @@ std::string formatMessage(std::string_view text,
 
 struct TaperCall {
 public:
-  TaperCall(const taper::runtime::ProgramCode &code,
-            taper::runtime::Team &team);
+  /// `gpu` is null in a program for the CPU.
+  TaperCall(const taper::runtime::ProgramCode &code, taper::runtime::Team &team,
+            taper::runtime::GpuCall *gpu = nullptr);
   ~TaperCall();
 
   void *allocateArena(int64_t bytes);
-  void *allocateResult(int64_t index, const int64_t *sizes);
+  /// `isScalar` keeps it in the host's memory.
+  void *allocateResult(int64_t index, const int64_t *sizes,
+                       bool isScalar = false);
   void markInPlace(int64_t index) { results[index].isInPlace = true; }
-  bool preserve(std::span<char> place) { return check(log.record(place)); }
+  bool preserve(std::span<char> place) {
+    return check(gpu ? gpu->record(place) : log.record(place));
+  }
   /// Gives the arguments back what `preserve` saw.
-  void undoWrites() { log.undo(); }
+  void undoWrites() { gpu ? gpu->undo() : log.undo(); }
   const TaperInput *makeCells(int64_t count);
   void *fillCell(int64_t index, std::span<const int64_t> sizes,
                  int64_t elementBytes);
+  void *fillScalarCell(int64_t index);
+  const void *readCell(int64_t index);
   void swapCells(int64_t first, int64_t second);
   void announce(int64_t site, int64_t operations, int64_t bytes);
   void launch(TaperKernel *kernel, const int64_t *arguments, int64_t count,
               int64_t grain, int64_t scratchBytes);
+  void enqueue(int64_t kernel, const int64_t *arguments, int64_t groups);
+  /// Learns whether a GPU's kernels have failed.
+  void collectFailure();
   void fail(int64_t message, std::span<const int64_t> values);
 
   bool hasFailed() const { return failed.load(std::memory_order_relaxed); }
@@ -62,13 +74,19 @@ private:
     int64_t capacity = 0;
     /// The tensor's, and then the bytes of an element.
     std::vector<int64_t> sizes;
+    /// With a GPU, the host's copy of a scalar, if it has one.
+    std::optional<int64_t> scalar;
   };
 
+  taper::runtime::Queue getQueue() const {
+    return gpu ? gpu->queue : taper::runtime::Queue();
+  }
   /// Keeps the first error. Returns true if `outcome` is a success.
   bool check(const taper::runtime::Status &outcome);
 
   const taper::runtime::ProgramCode &code;
   taper::runtime::Team &team;
+  taper::runtime::GpuCall *gpu;
   std::unique_ptr<taper::runtime::Workspace> workspace;
   std::vector<taper::runtime::Result> results;
   taper::runtime::UndoLog log;

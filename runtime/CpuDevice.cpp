@@ -10,6 +10,7 @@ namespace {
 
 class CpuDevice final : public Device {
 public:
+  Gpu *getGpu() override { return nullptr; }
   Expected<Buffer> allocate(uint64_t bytes) override {
     Expected<Buffer> buffer = allocateBuffer(bytes);
     if (!buffer.failed())
@@ -26,15 +27,15 @@ public:
     uint64_t page = getpagesize();
     return {page * sysconf(_SC_AVPHYS_PAGES), page * sysconf(_SC_PHYS_PAGES)};
   }
-  void copy(const TensorView &from, const TensorView &to) override {
-    runtime::copy(from, to);
+  Status copy(const TensorView &from, const TensorView &to) override {
+    return Queue().copy(from, to);
   }
   Expected<std::vector<Result>> run(const Program &program,
                                     const Invocation &invocation) override;
   Status runTogether(const Program &program,
                      std::span<const Invocation> invocations,
                      bool isElementwise) override;
-  void synchronize() override {}
+  Status synchronize() override { return {}; }
 
 private:
   MemoryUsage usage;
@@ -134,6 +135,11 @@ Status CpuDevice::runTogether(const Program &program,
 Device &getCpuDevice() {
   // Tensors may be freed in the destructors of globals.
   static Device &device = *new CpuDevice;
+  return device;
+}
+
+Device *&getEagerDevice() {
+  static Device *device = nullptr;
   return device;
 }
 

@@ -17,6 +17,9 @@ class Device {
 public:
   virtual ~Device() = default;
 
+  /// Whose memory its tensors are in, or null for the host's.
+  virtual Gpu *getGpu() = 0;
+
   virtual Expected<Buffer> allocate(uint64_t bytes) = 0;
   /// Gives freed memory back to the system.
   virtual void releaseCache() = 0;
@@ -26,22 +29,28 @@ public:
   virtual std::pair<uint64_t, uint64_t> getFreeAndTotalBytes() = 0;
 
   /// As `runtime::copy`. One of the two may be in the host's memory.
-  virtual void copy(const TensorView &from, const TensorView &to) = 0;
+  virtual Status copy(const TensorView &from, const TensorView &to) = 0;
 
   virtual Expected<std::vector<Result>> run(const Program &program,
                                             const Invocation &invocation) = 0;
-  /// Makes one launch of independent invocations, whose results all have
-  /// places. Their tensors are dense vectors of one length, or 0-d. If the
+  /// Runs independent invocations, in one launch if it can. Their results all
+  /// have places. Their tensors are dense vectors of one length, or 0-d. If the
   /// program `isElementwise`, it may be run on pieces of the vectors.
   virtual Status runTogether(const Program &program,
                              std::span<const Invocation> invocations,
                              bool isElementwise) = 0;
 
   /// Waits for all work.
-  virtual void synchronize() = 0;
+  virtual Status synchronize() = 0;
 };
 
 /// It has finished its work whenever a call returns.
 Device &getCpuDevice();
+
+/// Where PyTorch's device "taper" keeps its tensors. Null until that exists.
+Device *&getEagerDevice();
+
+/// Its work goes to the default stream.
+std::unique_ptr<Device> createGpuDevice(Gpu &gpu);
 
 } // namespace taper::runtime

@@ -40,9 +40,22 @@ static void visitFields(Is<LaunchSite> auto &site, auto &visit) {
   visit(site.kernel, site.operatorName, site.modulePath, site.position);
 }
 
+static void visitFields(Is<GpuKernel> auto &kernel, auto &visit) {
+  visit(kernel.name, kernel.parameters, kernel.width, kernel.height,
+        kernel.groupBytes, kernel.needsFloat16, kernel.needsFloat64);
+}
+
+static void visitFields(Is<GpuModuleCode> auto &module, auto &visit) {
+  visit(module.source, module.kernels, module.binary, module.builder);
+}
+
+static void visitFields(Is<GpuCode> auto &gpu, auto &visit) {
+  visit(gpu.api, gpu.capability, gpu.module, gpu.copier);
+}
+
 static void visitFields(Is<ProgramCode> auto &code, auto &visit) {
   visit(code.cpu, code.signature, code.image, code.messages, code.constantBytes,
-        code.sites);
+        code.sites, code.gpu);
 }
 
 namespace {

@@ -1,5 +1,7 @@
 #include "runtime/Memory.h"
 
+#include "runtime/gpu/Gpu.h"
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -198,11 +200,11 @@ Expected<Buffer> allocateBuffer(uint64_t bytes) {
 }
 
 void BufferDeleter::operator()(void *data) const {
+  if (gpu)
+    return gpu->free(data);
   BufferHeader header = static_cast<BufferHeader *>(data)[-1];
-  if (header.usage) {
-    --header.usage->buffers.current;
-    header.usage->bytes.current -= header.bytes;
-  }
+  if (header.usage)
+    header.usage->remove(header.bytes);
   std::free(header.allocation);
   if (header.pages)
     getRecycler().put(std::unique_ptr<Pages>(header.pages));
@@ -226,9 +228,18 @@ void Tally::add(int64_t amount) {
 void MemoryUsage::add(const Buffer &buffer) {
   BufferHeader &header = static_cast<BufferHeader *>(buffer.get())[-1];
   header.usage = this;
+  add(header.bytes, countIdleBytes());
+}
+
+void MemoryUsage::add(int64_t bufferBytes, uint64_t idle) {
   buffers.add(1);
-  bytes.add(header.bytes);
-  raiseTo(peakReserved, bytes.current + int64_t(countIdleBytes()));
+  bytes.add(bufferBytes);
+  raiseTo(peakReserved, bytes.current + int64_t(idle));
+}
+
+void MemoryUsage::remove(int64_t bufferBytes) {
+  --buffers.current;
+  bytes.current -= bufferBytes;
 }
 
 void MemoryUsage::resetPeaks() {

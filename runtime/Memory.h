@@ -10,6 +10,8 @@
 
 namespace taper::runtime {
 
+class Gpu;
+
 inline constexpr size_t kCacheLine = 64;
 
 constexpr uint64_t alignUp(uint64_t value, uint64_t alignment) {
@@ -46,6 +48,9 @@ private:
 /// A tensor's memory: aligned to a cache line, not initialised and never null.
 struct BufferDeleter {
   void operator()(void *data) const;
+
+  /// Whose memory it is, or null for the host's.
+  Gpu *gpu = nullptr;
 };
 using Buffer = std::unique_ptr<void, BufferDeleter>;
 
@@ -66,7 +71,11 @@ struct Tally {
 
 /// Counts buffers until they are freed, and must outlive them.
 struct MemoryUsage {
+  /// A buffer of the host's, which leaves the count by itself.
   void add(const Buffer &buffer);
+  /// `idle` is how many bytes are cached beside it.
+  void add(int64_t bufferBytes, uint64_t idle);
+  void remove(int64_t bufferBytes);
   void resetPeaks();
   void resetTotals();
 

@@ -2,12 +2,10 @@
 
 #include "runtime/Call.h"
 
-#include <algorithm>
-#include <sys/random.h>
-
 namespace taper::runtime {
 
-Expected<std::shared_ptr<Program>> Program::create(ProgramCode code) {
+Expected<std::shared_ptr<Program>> Program::create(ProgramCode code,
+                                                   std::string_view target) {
   if (Status status = checkCpu(code.cpu); status.failed())
     return status.error();
   if (Status status = code.signature.verify(); status.failed())
@@ -22,235 +20,140 @@ Expected<std::shared_ptr<Program>> Program::create(ProgramCode code) {
         __builtin_add_overflow(total, alignUp(bytes, kCacheLine), &total))
       return Error{"the program's constants are larger than any memory"};
   }
-  Expected<Pages> memory = Pages::allocate(total);
-  if (memory.failed())
-    return memory.error();
 
   std::shared_ptr<Program> program(new Program);
   program->code = std::move(code);
   program->executable = std::move(*executable);
-  program->placeConstants(std::move(*memory), 0);
+  program->constantBytes = total;
+  Status status;
+  if (!program->code.gpu.api.empty())
+    status = program->loadOnGpu(target);
+  else if (!target.empty() && target != "cpu")
+    status = Error{"the program is for the CPU, and cannot run on " +
+                   std::string(target)};
+  else if (Expected<Pages> memory = Pages::allocate(total); memory.failed())
+    status = memory.error();
+  else
+    status = program->placeConstants(std::move(*memory), 0);
+  if (status.failed())
+    return status.error();
   return program;
 }
 
-void Program::placeConstants(Pages pages, size_t offset) {
-  memory = std::move(pages);
-  char *start = memory.data() + offset, *end = start;
-  constants.clear();
+Status Program::loadOnGpu(std::string_view target) {
+  if (target == "cpu")
+    return Error{"the program is for " + code.gpu.api +
+                 ", and cannot run on the CPU"};
+  Expected<Gpu *> device = Gpu::open(target.empty() ? code.gpu.api : target);
+  if (device.failed())
+    return device;
+  gpu = *device;
+  Expected<std::unique_ptr<LoadedModule>> module = gpu->load(code.gpu);
+  if (module.failed())
+    return module.error();
+  kernels = std::move(*module);
   for (int64_t bytes : code.constantBytes) {
-    constants.push_back(end);
-    end += alignUp(bytes, kCacheLine);
+    Expected<Buffer> buffer = gpu->allocate(bytes, nullptr);
+    if (buffer.failed())
+      return buffer.error();
+    constants.push_back(gpuConstants.emplace_back(std::move(*buffer)).get());
   }
-  allConstants = {start, end};
+  return {};
+}
+
+Status Program::transferConstants(char *host, bool uploads) const {
+  for (size_t i = 0; i < constants.size(); ++i) {
+    int64_t bytes = code.constantBytes[i];
+    Queue queue{gpu};
+    if (Status status =
+            uploads ? queue.copyBytes(host, nullptr, constants[i], gpu, bytes)
+                    : queue.copyBytes(constants[i], gpu, host, nullptr, bytes);
+        status.failed())
+      return status;
+    host += alignUp(bytes, kCacheLine);
+  }
+  // Calls may come on any stream.
+  return gpu->synchronize();
+}
+
+Status Program::placeConstants(Pages pages, size_t offset) {
+  char *next = pages.data() + offset;
+  if (gpu)
+    return transferConstants(next, /*uploads=*/true);
+  memory = std::move(pages);
+  constants.clear();
+  for (int64_t bytes : code.constantBytes)
+    constants.push_back(std::exchange(next, next + alignUp(bytes, kCacheLine)));
+  return {};
+}
+
+Expected<std::string_view> Program::readConstants(Pages &storage) const {
+  if (!constantBytes)
+    return std::string_view();
+  if (!gpu)
+    return std::string_view(static_cast<char *>(constants[0]), constantBytes);
+  Status status = storage.reserve(constantBytes);
+  if (!status.failed())
+    status = transferConstants(storage.data(), /*uploads=*/false);
+  if (status.failed())
+    return status.error();
+  return std::string_view(storage.data(), constantBytes);
 }
 
 Program::~Program() {
   // They may have grown for this program's sake. The others regrow them.
   releaseIdleWorkspaces();
   releaseIdleBuffers();
+  if (!gpu)
+    return;
+  // Its kernels may still be running, on any stream.
+  (void)gpu->synchronize();
+  gpuConstants.clear();
+  gpu->releaseCache();
 }
 
-Status Program::prepare(std::span<const void *const> weights, int threads,
+Status Program::prepare(std::span<const std::string_view> weights, int threads,
                         ReleaseWeight release) {
+  Queue queue{gpu};
+  std::vector<const void *> pointers;
+  std::vector<Buffer> uploaded;
+  for (std::string_view weight : weights) {
+    pointers.push_back(weight.data());
+    if (!gpu)
+      continue;
+    Expected<Buffer> buffer = queue.allocate(weight.size());
+    if (buffer.failed())
+      return buffer.error();
+    void *data = uploaded.emplace_back(std::move(*buffer)).get();
+    if (Status status = queue.copyBytes(weight.data(), nullptr, data, gpu,
+                                        std::ssize(weight));
+        status.failed())
+      return status;
+    pointers.back() = data;
+  }
+
   Status status;
   {
-    Team team(threads);
-    TaperCall call(code, team);
+    Team team(gpu ? 1 : threads);
+    GpuCall onGpu(queue, code.gpu.module, kernels.get());
+    TaperCall call(code, team, gpu ? &onGpu : nullptr);
     call.release = std::move(release);
     auto *entry = reinterpret_cast<TaperPrepare *>(executable.data() +
                                                    code.image.prepareOffset);
-    team.borrowOpenMp([&] { entry(&call, weights.data(), constants.data()); });
+    team.borrowOpenMp([&] { entry(&call, pointers.data(), constants.data()); });
+    call.collectFailure();
     status = call.getStatus();
   }
   // Rearranging weights can take far more room than any call.
   releaseIdleWorkspaces();
-  return status;
-}
-
-static bool matches(const TensorSpec &spec, const TensorView &view) {
-  return view.dtype == spec.dtype &&
-         std::ranges::equal(
-             spec.sizes, view.sizes, [](int64_t expected, int64_t size) {
-               return size >= 0 &&
-                      (expected == kDynamicSize || expected == size);
-             });
-}
-
-/// The program computes as if its inputs were separate, which is only right if
-/// no write to one would have been seen through another.
-static Status checkUpdatable(const Signature &signature,
-                             std::span<const TensorView> inputs, size_t index) {
-  auto refuse = [&](const std::string &reason) {
-    return Error{signature.nameArgument(index) + " is modified in place, but " +
-                 reason};
-  };
-  if (!inputs[index].isWritable)
-    return refuse("it is read-only");
-  if (inputs[index].isConjugate)
-    return refuse("it is a lazily conjugated view");
-  if (overlapsItself(inputs[index]))
-    return refuse("some of its elements share memory; pass a copy");
-  for (size_t other = 0; other < inputs.size(); ++other)
-    if (other != index && overlap(inputs[index], inputs[other]))
-      return refuse("it shares memory with " + signature.nameArgument(other) +
-                    "; pass a copy of one");
-  return {};
-}
-
-static Status checkOrder(const Signature &signature, TensorView input,
-                         size_t index) {
-  const TensorSpec &spec = signature.inputs[index];
-  // The source cannot tell how the data is aligned.
-  input.data = nullptr;
-  if (!spec.needsOrder || input.isEmpty() || input.hasLayout(spec.order))
-    return {};
-  std::vector<int64_t> strides(input.strides,
-                               input.strides + input.sizes.size());
-  for (int64_t &stride : strides)
-    stride /= getElementBytes(input.dtype);
-  auto describe = [](const std::vector<int64_t> &values) {
-    std::string text;
-    for (int64_t value : values)
-      text += (text.empty() ? "" : ", ") + std::to_string(value);
-    return "strides [" + text + "]";
-  };
-  return Error{signature.nameArgument(index) + " has " + describe(strides) +
-               ", but must have " +
-               describe(getDenseStrides(input.sizes, spec.order, 1)) +
-               ": the source depends on its layout, through as_strided or a "
-               "write to what may be either a view or a copy"};
-}
-
-static Status checkInputs(const Signature &signature,
-                          std::span<const TensorView> inputs) {
-  if (Status status = signature.checkArgumentCount(inputs.size());
-      status.failed())
+  if (weights.empty() || !gpu)
     return status;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorView &input = inputs[i];
-    if (!matches(signature.inputs[i], input))
-      return signature.refuseArgument(
-          i, describeTensor(getName(input.dtype), input.sizes));
-    if (!input.data && !input.isEmpty())
-      return signature.refuseArgument(i, "a tensor without data");
-    if (Status status = checkOrder(signature, input, i); status.failed())
-      return status;
-  }
-  for (const TensorSpec &output : signature.outputs)
-    if (output.updates)
-      if (Status status = checkUpdatable(signature, inputs, *output.updates);
-          status.failed())
-        return status;
-  return {};
-}
-
-static Expected<Buffer> copyToLayout(const TensorView &view,
-                                     std::span<const int64_t> order) {
-  Expected<Buffer> buffer = allocateTensor(view.dtype, view.sizes);
-  if (buffer.failed())
-    return buffer;
-  std::vector<int64_t> strides =
-      getDenseStrides(view.sizes, order, getElementBytes(view.dtype));
-  copy(view, {view.dtype, view.sizes, strides.data(), buffer->get()});
-  if (view.isConjugate) {
-    // An element's last byte holds the sign of its imaginary part.
-    auto *bytes = static_cast<uint8_t *>(buffer->get());
-    int64_t step = getElementBytes(view.dtype);
-    int64_t end = *getDenseBytes(view.dtype, view.sizes);
-    for (int64_t last = step - 1; last < end; last += step)
-      bytes[last] ^= 0x80;
-  }
-  return buffer;
-}
-
-static Status writeBack(const Signature &signature,
-                        std::span<const TensorView> inputs,
-                        std::span<const TaperInput> dense,
-                        std::span<Result> results) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    const TensorSpec &spec = signature.outputs[i];
-    if (results[i].isInPlace)
-      continue;
-    if (!results[i].data)
-      return Error{"the program did not produce result " + std::to_string(i)};
-    if (spec.updates &&
-        !std::ranges::equal(results[i].sizes, inputs[*spec.updates].sizes))
-      return Error{signature.nameArgument(*spec.updates) +
-                   " cannot be resized in place to " +
-                   describeTensor(getName(spec.dtype), results[i].sizes)};
-  }
-  for (size_t i = 0; i < results.size(); ++i) {
-    const TensorSpec &spec = signature.outputs[i];
-    if (!spec.updates)
-      continue;
-    Result result = std::move(results[i]);
-    const TensorView &input = inputs[*spec.updates];
-    const void *data =
-        result.isInPlace ? dense[*spec.updates].data : result.data.get();
-    if (data == input.data)
-      continue;
-    std::vector<int64_t> strides =
-        getDenseStrides(input.sizes, spec.order, getElementBytes(spec.dtype));
-    copy({spec.dtype, input.sizes, strides.data(), const_cast<void *>(data)},
-         input);
-  }
-  return {};
-}
-
-Expected<std::vector<Result>>
-Program::run(std::span<const TensorView> inputs, int threads,
-             std::optional<uint64_t> seed,
-             std::span<const Place> places) const {
-  const Signature &signature = code.signature;
-  if (Status status = checkInputs(signature, inputs); status.failed())
-    return status.error();
-
-  std::vector<TaperInput> dense(inputs.size());
-  std::vector<Buffer> copies;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorView &input = inputs[i];
-    dense[i] = {input.data, input.sizes.data()};
-    if (input.data && !input.isConjugate &&
-        input.hasLayout(signature.inputs[i].order))
-      continue;
-    Expected<Buffer> buffer = copyToLayout(input, signature.inputs[i].order);
-    if (buffer.failed())
-      return Error{signature.nameArgument(i) + ": " + buffer.error().message};
-    dense[i].data = copies.emplace_back(std::move(*buffer)).get();
-  }
-
-  static constexpr int64_t kSeedSizes[] = {2};
-  uint64_t words = seed.value_or(0);
-  if (signature.seedPosition) {
-    if (!seed && getentropy(&words, sizeof words) != 0)
-      return Error{"the system gives no entropy to seed random numbers with"};
-    dense.insert(dense.begin() + *signature.seedPosition, {&words, kSeedSizes});
-  }
-
-  Team team(threads);
-  TaperCall call(code, team);
-  call.places = places;
-  auto *entry =
-      reinterpret_cast<TaperMain *>(executable.data() + code.image.mainOffset);
-  auto enter = [&] { entry(&call, dense.data(), constants.data()); };
-  // Gathering threads takes longer than a tiny program.
-  bool expectsSharing = hasShared.load(std::memory_order_relaxed);
-  if (expectsSharing)
-    team.borrowOpenMp(std::ref(enter));
-  else
-    enter();
-  if (team.hasShared() != expectsSharing)
-    hasShared.store(!expectsSharing, std::memory_order_relaxed);
-
-  std::vector<Result> results = call.takeResults();
-  Status status = call.getStatus();
+  // Calls may come on any stream.
   if (!status.failed())
-    status = writeBack(signature, inputs, dense, results);
-  if (status.failed()) {
-    call.undoWrites();
-    return status.error();
-  }
-  return results;
+    status = gpu->synchronize();
+  uploaded.clear();
+  gpu->releaseCache();
+  return status;
 }
 
 } // namespace taper::runtime

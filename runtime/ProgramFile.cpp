@@ -51,6 +51,8 @@ static constexpr Tag kStructure = {'T', 'R', 'E', 'E'};
 static constexpr Tag kNeedsOrder = {'O', 'R', 'D', 'R'};
 /// Empty. It turns away readers that would pass no seed.
 static constexpr Tag kTakesSeed = {'S', 'E', 'E', 'D'};
+/// Empty. It turns away readers that would give a GPU's program host memory.
+static constexpr Tag kUsesGpu = {'G', 'P', 'U', 'K'};
 
 template <typename T>
 static std::span<char> asBytes(T *objects, size_t count = 1) {
@@ -64,11 +66,20 @@ static std::string_view asText(std::span<char> bytes) {
 Status saveProgram(const Program &program, std::string_view structure,
                    const std::string &path) {
   std::string code = encodeCode(program.getCode());
-  std::string_view constants = program.getConstants();
-  bool needsOrder = std::ranges::any_of(program.getSignature().inputs,
-                                        &TensorSpec::needsOrder);
-  bool takesSeed = program.getSignature().seedPosition.has_value();
-  std::vector<Section> table(3 + needsOrder + takesSeed);
+  Pages storage;
+  Expected<std::string_view> fetched = program.readConstants(storage);
+  if (fetched.failed())
+    return fetched.error();
+  std::string_view constants = *fetched;
+  std::vector<Tag> marks;
+  if (std::ranges::any_of(program.getSignature().inputs,
+                          &TensorSpec::needsOrder))
+    marks.push_back(kNeedsOrder);
+  if (program.getSignature().seedPosition)
+    marks.push_back(kTakesSeed);
+  if (program.getGpu())
+    marks.push_back(kUsesGpu);
+  std::vector<Section> table(3 + marks.size());
   uint64_t end = sizeof(Header) + table.size() * sizeof(Section);
   auto place = [&](Tag tag, uint32_t flags, std::string_view contents) {
     Section section = {tag, flags, end, contents.size(), checksum(contents)};
@@ -81,10 +92,8 @@ Status saveProgram(const Program &program, std::string_view structure,
   std::string padding(alignUp(end, 4096) - end, '\0');
   end += padding.size();
   table[2] = place(kConstants, Section::Required, constants);
-  if (needsOrder)
-    table[3] = place(kNeedsOrder, Section::Required, "");
-  if (takesSeed)
-    table.back() = place(kTakesSeed, Section::Required, "");
+  for (size_t i = 0; i < marks.size(); ++i)
+    table[3 + i] = place(marks[i], Section::Required, "");
 
   std::string_view tableBytes = asText(asBytes(table.data(), table.size()));
   Header header = {
@@ -105,7 +114,7 @@ class Loader {
 public:
   explicit Loader(InputFile file) : file(std::move(file)) {}
 
-  Expected<SavedProgram> load(Weights weights) {
+  Expected<SavedProgram> load(Weights weights, std::string_view target) {
     if (Status status = readTable(); status.failed())
       return status.error();
     const Section *codeSection = find(kCode), *constants = find(kConstants);
@@ -119,16 +128,15 @@ public:
     if (code.failed())
       return code.error();
     Expected<std::shared_ptr<Program>> program =
-        Program::create(std::move(*code));
+        Program::create(std::move(*code), target);
     if (program.failed())
       return program.error();
 
-    std::span<char> memory = (*program)->getConstants();
-    if (memory.size() != constants->bytes)
+    if ((*program)->countConstantBytes() != constants->bytes)
       return damaged("its weights do not fit its code");
     if (Status status = weights == Weights::Mapped
                             ? map(*constants, **program)
-                            : read(*constants, memory, "weights");
+                            : copy(*constants, **program);
         status.failed())
       return status.error();
 
@@ -186,7 +194,7 @@ private:
         return damaged("a section lies beyond its end");
       bool isKnown = section.tag == kCode || section.tag == kConstants ||
                      section.tag == kStructure || section.tag == kNeedsOrder ||
-                     section.tag == kTakesSeed;
+                     section.tag == kTakesSeed || section.tag == kUsesGpu;
       if (!isKnown && (section.flags & Section::Required))
         return Error{"the file has a section '" +
                      std::string(section.tag.data(), section.tag.size()) +
@@ -210,6 +218,15 @@ private:
     return {};
   }
 
+  Status copy(const Section &section, Program &program) const {
+    Expected<Pages> pages = Pages::allocate(section.bytes);
+    if (pages.failed())
+      return pages.error();
+    Status status = read(section, {pages->data(), section.bytes}, "weights");
+    return status.failed() ? status
+                           : program.placeConstants(std::move(*pages), 0);
+  }
+
   /// The checksum goes through a small buffer, so that pages which no call
   /// reads never count as the process's.
   Status map(const Section &section, Program &program) const {
@@ -231,8 +248,7 @@ private:
     Expected<Pages> pages = file.map();
     if (pages.failed())
       return pages.error();
-    program.placeConstants(std::move(*pages), section.offset);
-    return {};
+    return program.placeConstants(std::move(*pages), section.offset);
   }
 
   InputFile file;
@@ -241,11 +257,12 @@ private:
 
 } // namespace
 
-Expected<SavedProgram> loadProgram(const std::string &path, Weights weights) {
+Expected<SavedProgram> loadProgram(const std::string &path, Weights weights,
+                                   std::string_view target) {
   Expected<InputFile> file = InputFile::open(path);
   if (file.failed())
     return file.error();
-  Expected<SavedProgram> saved = Loader(std::move(*file)).load(weights);
+  Expected<SavedProgram> saved = Loader(std::move(*file)).load(weights, target);
   if (saved.failed())
     return Error{"cannot load '" + path + "': " + saved.error().message};
   return saved;

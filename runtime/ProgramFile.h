@@ -21,7 +21,9 @@ enum class Weights : uint8_t {
   Mapped,
 };
 
+/// `target` is as for `Program::create`.
 Expected<SavedProgram> loadProgram(const std::string &path,
-                                   Weights weights = Weights::Copied);
+                                   Weights weights = Weights::Copied,
+                                   std::string_view target = {});
 
 } // namespace taper::runtime

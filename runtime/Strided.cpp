@@ -47,16 +47,7 @@ std::vector<int64_t> getDenseStrides(std::span<const int64_t> sizes,
   return strides;
 }
 
-namespace {
-/// A loop that steps through two tensors.
-struct Loop {
-  int64_t count, fromStride, toStride;
-};
-} // namespace
-
-/// The fewest loops that visit both tensors, outermost in `to` first.
-static std::vector<Loop> getLoops(const TensorView &from,
-                                  const TensorView &to) {
+std::vector<Loop> getLoops(const TensorView &from, const TensorView &to) {
   std::vector<Loop> axes;
   for (size_t axis = 0; axis < to.sizes.size(); ++axis)
     if (to.sizes[axis] != 1)
@@ -75,18 +66,6 @@ static std::vector<Loop> getLoops(const TensorView &from,
     loops.push_back(axis);
   }
   return loops;
-}
-
-/// Calls `visit` with the byte offsets of each iteration.
-template <typename Visit>
-static void walk(std::span<const Loop> loops, int64_t from, int64_t to,
-                 const Visit &visit) {
-  if (loops.empty())
-    return visit(from, to);
-  const Loop &loop = loops.front();
-  for (int64_t i = 0; i < loop.count; ++i)
-    walk(loops.subspan(1), from + i * loop.fromStride, to + i * loop.toStride,
-         visit);
 }
 
 /// Copies in square tiles, so that a transposition uses whole cache lines on
@@ -117,7 +96,7 @@ void copy(const TensorView &from, const TensorView &to) {
     loops.pop_back();
   }
   if (columns.fromStride == bytes && columns.toStride == bytes)
-    return walk(loops, 0, 0, [&](int64_t fromOffset, int64_t toOffset) {
+    return walkLoops(loops, 0, 0, [&](int64_t fromOffset, int64_t toOffset) {
       std::memcpy(target + toOffset, source + fromOffset,
                   columns.count * bytes);
     });
@@ -134,7 +113,7 @@ void copy(const TensorView &from, const TensorView &to) {
                     : bytes == 4 ? copyPlane<4>
                     : bytes == 8 ? copyPlane<8>
                                  : copyPlane<16>;
-  walk(loops, 0, 0, [&](int64_t fromOffset, int64_t toOffset) {
+  walkLoops(loops, 0, 0, [&](int64_t fromOffset, int64_t toOffset) {
     copyTiles(source + fromOffset, target + toOffset, rows, columns);
   });
 }
@@ -164,7 +143,7 @@ static void visitBytes(const TensorView &view, Extent window,
   std::erase_if(loops, [](const Loop &loop) { return loop.toStride == 0; });
   int64_t start = reinterpret_cast<intptr_t>(view.data) - window.begin;
   int64_t bytes = getElementBytes(view.dtype);
-  walk(loops, start, start, [&](int64_t offset, int64_t) {
+  walkLoops(loops, start, start, [&](int64_t offset, int64_t) {
     int64_t end = std::min(offset + bytes, window.end - window.begin);
     for (int64_t byte = std::max<int64_t>(offset, 0); byte < end; ++byte)
       visit(byte);

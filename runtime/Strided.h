@@ -5,6 +5,8 @@
 
 namespace taper::runtime {
 
+class Gpu;
+
 struct TensorView {
   DType dtype = DType::Float32;
   std::span<const int64_t> sizes;
@@ -14,6 +16,8 @@ struct TensorView {
   bool isWritable = true;
   /// Its elements are the complex conjugates of what its memory holds.
   bool isConjugate = false;
+  /// The device whose memory `data` is in, or null for the host.
+  Gpu *gpu = nullptr;
 
   bool isEmpty() const;
   /// True if generated code can read it as a dense tensor of this axis order.
@@ -29,7 +33,27 @@ std::vector<int64_t> getDenseStrides(std::span<const int64_t> sizes,
                                      std::span<const int64_t> order,
                                      int64_t unit);
 
-/// The two have one dtype and shape, and share no memory.
+/// A loop that steps through two tensors.
+struct Loop {
+  int64_t count, fromStride, toStride;
+};
+
+/// The fewest loops that visit both tensors, outermost in `to` first.
+std::vector<Loop> getLoops(const TensorView &from, const TensorView &to);
+
+/// Calls `visit` with the byte offsets of each iteration.
+template <typename Visit>
+void walkLoops(std::span<const Loop> loops, int64_t from, int64_t to,
+               const Visit &visit) {
+  if (loops.empty())
+    return visit(from, to);
+  const Loop &loop = loops.front();
+  for (int64_t i = 0; i < loop.count; ++i)
+    walkLoops(loops.subspan(1), from + i * loop.fromStride,
+              to + i * loop.toStride, visit);
+}
+
+/// The two lie on the host, have one dtype and shape, and share no memory.
 void copy(const TensorView &from, const TensorView &to);
 
 /// True if two elements of `view` share a byte.

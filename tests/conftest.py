@@ -4,6 +4,31 @@ from collections.abc import Iterator
 
 import pytest
 
+import taper
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--target", help="compile for this GPU by default, and leave out the other paths' tests"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def compiles(item):
+        return not hasattr(item, "callspec") or item.callspec.params.get("path", "cpu") == "cpu"
+
+    if config.getoption("target", None):
+        config.hook.pytest_deselected(items=[item for item in items if not compiles(item)])
+        items[:] = filter(compiles, items)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def target(request) -> Iterator[str]:
+    chosen = request.config.getoption("target", None) or "cpu"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(taper.compile.__kwdefaults__, "target", chosen)
+        yield chosen
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:

@@ -12,30 +12,48 @@ taper_library(TaperCodegen SOURCES
   Common/Segments.cpp
   Common/SizeAnalysis.cpp
   Common/Staging.cpp
-  Cpu/Arithmetic.cpp
   Cpu/Attention.cpp
-  Cpu/CodeBuilder.cpp
   Cpu/Compile.cpp
   Cpu/Contractions.cpp
-  Cpu/Dialects.cpp
-  Cpu/EntryPoints.cpp
-  Cpu/Evaluator.cpp
-  Cpu/Generate.cpp
-  Cpu/Host.cpp
-  Cpu/Kernel.cpp
-  Cpu/LlvmLowering.cpp
+  Cpu/CpuKernel.cpp
   Cpu/LoopNest.cpp
   Cpu/Maps.cpp
-  Cpu/ObjectEmitter.cpp
+  Cpu/Prefetches.cpp
   Cpu/Reductions.cpp
   Cpu/Sequential.cpp
   Cpu/Shuffles.cpp
-  Cpu/Sites.cpp
   Cpu/Sorting.cpp
   Cpu/Targets.cpp
   Cpu/Tiles.cpp
   Cpu/Tiling.cpp
   Cpu/Winograd.cpp
+  Gpu/Attention.cpp
+  Gpu/Compile.cpp
+  Gpu/Contractions.cpp
+  Gpu/Copier.cpp
+  Gpu/Cuda.cpp
+  Gpu/Emission.cpp
+  Gpu/GpuKernel.cpp
+  Gpu/Maps.cpp
+  Gpu/Narrowing.cpp
+  Gpu/OpenCl.cpp
+  Gpu/Reductions.cpp
+  Gpu/Scans.cpp
+  Gpu/Scatters.cpp
+  Gpu/Sorting.cpp
+  Gpu/Sums.cpp
+  Gpu/Tiles.cpp
+  Host/Dialects.cpp
+  Host/EntryPoints.cpp
+  Host/Generate.cpp
+  Host/Host.cpp
+  Host/LlvmLowering.cpp
+  Host/ObjectEmitter.cpp
+  Host/Sites.cpp
+  Kernel/Arithmetic.cpp
+  Kernel/CodeBuilder.cpp
+  Kernel/Evaluator.cpp
+  Kernel/Kernel.cpp
   Passes.cpp
   LINK TaperCore TaperScalarLowering
 )

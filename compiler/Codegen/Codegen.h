@@ -27,6 +27,51 @@ struct CpuTarget {
   static CpuTarget host();
 };
 
+/// The GPU that code is generated for, and what its driver allows.
+struct GpuTarget {
+  /// "opencl" or "cuda".
+  std::string api;
+  /// For messages.
+  std::string name;
+  /// CUDA's compute capability, as 80 for 8.0.
+  int64_t capability = 0;
+  /// The most threads and bytes of shared memory in a workgroup, and bytes of
+  /// arguments to a kernel.
+  int64_t groupThreads = 256, groupBytes = 32 << 10, argumentBytes = 1024;
+  /// How many workgroups run side by side, at the least.
+  int64_t units = 1;
+  bool hasFloat16 = true, hasFloat64 = true;
+  /// It is a CPU, whose driver runs a row of threads in a vector's lanes.
+  bool isProcessor = false;
+  /// The path of CUDA's maths library, if it was found.
+  std::string libdevice;
+
+  /// That of the oldest GPU that can run the code. A driver assembles the PTX
+  /// of any older one, so a few kinds serve all.
+  int64_t getLeastCapability() const {
+    if (api != "cuda")
+      return 0;
+    return capability >= 90 ? 90 : capability >= 80 ? 80 : 60;
+  }
+
+  /// A GPU that need not be here: "sm_80" is an A100, "sm_90" an H100, and
+  /// "spirv" has no more than OpenCL promises of threads and memory.
+  static std::optional<GpuTarget> find(llvm::StringRef name);
+};
+
+/// What a driver must be told of a GPU kernel, as in `runtime::GpuKernel`.
+struct KernelInterface {
+  std::string name, parameters;
+  int64_t width, height, groupBytes = 0;
+  bool needsFloat16 = false, needsFloat64 = false;
+};
+
+/// The kernels of one module, in the form that the driver takes.
+struct GpuModule {
+  std::string code;
+  std::vector<KernelInterface> kernels;
+};
+
 /// A place that launches a kernel, as a profile names it.
 struct Site {
   std::string kernel;
@@ -36,7 +81,7 @@ struct Site {
 /// Everything that compiling yields. It does not depend on the weights' values.
 struct Artifact {
   /// Position-independent ELF objects, without writable data. Together they
-  /// define `taper_prepare`, `taper_main` and the kernels.
+  /// define `taper_prepare`, `taper_main` and a CPU's kernels.
   std::vector<std::string> objects;
   /// The texts that `taper_rt_fail` refers to.
   std::vector<std::string> messages;
@@ -44,6 +89,8 @@ struct Artifact {
   std::vector<int64_t> constantBytes;
   /// What `taper_rt_announce` refers to.
   std::vector<Site> sites;
+  /// What `taper_rt_enqueue` refers to.
+  GpuModule gpu;
 };
 
 /// Keeps compiled kernels between programs. Called from several threads.
@@ -64,5 +111,15 @@ std::vector<mlir::ElementsAttr> collectWeights(mlir::ModuleOp module);
 mlir::FailureOr<Artifact> compileForCpu(mlir::ModuleOp module,
                                         const CpuTarget &target,
                                         ObjectCache *cache);
+
+/// The same for a GPU. `host` runs the code that launches the kernels.
+mlir::FailureOr<Artifact> compileForGpu(mlir::ModuleOp module,
+                                        const CpuTarget &host,
+                                        const GpuTarget &target);
+
+/// The kernels with which the runtime copies strided tensors, as
+/// runtime/Abi.h describes them.
+mlir::FailureOr<GpuModule> compileCopier(mlir::MLIRContext &context,
+                                         const GpuTarget &target);
 
 } // namespace taper::codegen

@@ -3,8 +3,9 @@
 #include "compiler/Codegen/Common/Normalise.h"
 #include "compiler/Codegen/Common/Schedule.h"
 #include "compiler/Codegen/Common/Segments.h"
-#include "compiler/Codegen/Cpu/Generate.h"
-#include "compiler/Codegen/Cpu/ObjectEmitter.h"
+#include "compiler/Codegen/Cpu/Compile.h"
+#include "compiler/Codegen/Gpu/Compile.h"
+#include "compiler/Codegen/Host/ObjectEmitter.h"
 
 #include "mlir/Pass/Pass.h"
 
@@ -32,6 +33,17 @@ static void print(const Schedule &schedule, const Step &step, raw_ostream &os) {
   llvm::interleaveComma(view.strides, os,
                         [&](const Size &stride) { os << stride.str(); });
   os << "]\n";
+}
+
+static LogicalResult replaceBody(ModuleOp module,
+                                 FailureOr<Generated> generated) {
+  if (failed(generated))
+    return failure();
+  module.getBody()->clear();
+  for (auto &[name, kernel] : generated->kernels)
+    module.push_back(kernel.release());
+  module.push_back(generated->host.release());
+  return success();
 }
 
 namespace {
@@ -77,20 +89,16 @@ struct ConvertToKernels final
            "host's";
   }
   void getDependentDialects(DialectRegistry &registry) const override {
-    registerCpuDialects(registry);
+    registerCodeDialects(registry);
   }
 
   void runOnOperation() override {
     CpuTarget target = CpuTarget::host();
     if (features.hasValue())
       target.features = features;
-    FailureOr<Generated> generated = generate(getOperation(), target);
-    if (failed(generated))
-      return signalPassFailure();
-    getOperation().getBody()->clear();
-    for (auto &[name, kernel] : generated->kernels)
-      getOperation().push_back(kernel.release());
-    getOperation().push_back(generated->host.release());
+    if (failed(replaceBody(getOperation(),
+                           generateForCpu(getOperation(), target))))
+      signalPassFailure();
   }
 
   Option<std::string> features{
@@ -99,11 +107,47 @@ struct ConvertToKernels final
                      "those of this one")};
 };
 
+struct ConvertToGpuKernels final
+    : PassWrapper<ConvertToGpuKernels, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ConvertToGpuKernels)
+
+  ConvertToGpuKernels() = default;
+  ConvertToGpuKernels(const ConvertToGpuKernels &other) : PassWrapper(other) {}
+
+  StringRef getArgument() const override {
+    return "convert-core-to-gpu-kernels";
+  }
+  StringRef getDescription() const override {
+    return "Replace a core function by a module for each GPU kernel, and the "
+           "host's";
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerCodeDialects(registry);
+  }
+
+  void runOnOperation() override {
+    std::optional<GpuTarget> target = GpuTarget::find(name);
+    if (!target) {
+      getOperation().emitError() << "unknown target '" << name
+                                 << "'; there are spirv, sm_80 and sm_90";
+      return signalPassFailure();
+    }
+    if (failed(replaceBody(
+            getOperation(),
+            generateForGpu(getOperation(), *target, *createBackEnd(*target)))))
+      signalPassFailure();
+  }
+
+  Option<std::string> name{*this, "target", llvm::cl::init("spirv"),
+                           llvm::cl::desc("spirv, sm_80 or sm_90")};
+};
+
 } // namespace
 
 void registerCodegenPasses() {
   PassRegistration<PrintSchedule>();
   PassRegistration<ConvertToKernels>();
+  PassRegistration<ConvertToGpuKernels>();
 }
 
 } // namespace taper::codegen

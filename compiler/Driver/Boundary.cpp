@@ -203,7 +203,7 @@ LogicalResult WeightData::append(ElementsAttr weight, Location loc,
   if (needsAlignment &&
       !isAddrAligned(llvm::Align(getElementBytes(*dtype)), bytes.data()))
     bytes = copies.emplace_back(bytes.begin(), bytes.end());
-  pointers.push_back(bytes.data());
+  weights.emplace_back(bytes.data(), bytes.size());
   return success();
 }
 

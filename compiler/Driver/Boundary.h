@@ -26,10 +26,10 @@ public:
   /// Reports at `loc` a weight whose values are missing.
   mlir::LogicalResult append(mlir::ElementsAttr weight, mlir::Location loc,
                              bool needsAlignment);
-  std::span<const void *const> getPointers() const { return pointers; }
+  std::span<const std::string_view> getBytes() const { return weights; }
 
 private:
-  std::vector<const void *> pointers;
+  std::vector<std::string_view> weights;
   std::vector<std::vector<char>> copies;
 };
 

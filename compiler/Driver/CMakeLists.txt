@@ -15,6 +15,7 @@ taper_library(TaperCompile SOURCES
   Boundary.cpp
   Cache.cpp
   Compile.cpp
+  GpuCode.cpp
   Linker.cpp
   LINK TaperCodegen TaperRuntime TaperUpstream
 )

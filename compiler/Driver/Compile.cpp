@@ -5,12 +5,12 @@
 #include "compiler/Codegen/Upstream/Upstream.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Cache.h"
+#include "compiler/Driver/GpuCode.h"
 #include "compiler/Driver/Linker.h"
 #include "runtime/Encoding.h"
 
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
-#include "mlir/Interfaces/DataLayoutInterfaces.h"
 #include "llvm/Support/Process.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
@@ -88,6 +88,12 @@ private:
   DenseMap<const char *, int> readers;
 };
 
+/// A GPU's program has code for the host too.
+struct Target {
+  codegen::CpuTarget cpu;
+  std::optional<codegen::GpuTarget> gpu;
+};
+
 /// What a program takes from its module beside the code.
 struct Interface {
   runtime::Signature signature;
@@ -109,6 +115,11 @@ static const codegen::CpuTarget &getTarget() {
   return target;
 }
 
+/// The code that launches a GPU's kernels needs no feature of the processor's.
+static codegen::CpuTarget getPlainHost() {
+  return {getTarget().triple, "generic"};
+}
+
 static runtime::CpuRequirements
 getRequirements(const codegen::CpuTarget &target) {
   runtime::CpuRequirements requirements;
@@ -126,8 +137,8 @@ getRequirements(const codegen::CpuTarget &target) {
 
 /// The key holds locations, which appear in run-time messages, and the names of
 /// resources but not their values: in a local scope MLIR does not print those.
-static DiskCache::Key getProgramKey(ModuleOp module,
-                                    const codegen::CpuTarget &target) {
+static DiskCache::Key getProgramKey(ModuleOp module, const Target &both) {
+  const codegen::CpuTarget &target = both.cpu;
   std::string text;
   llvm::raw_string_ostream stream(text);
   module->print(stream, OpPrintingFlags()
@@ -143,6 +154,7 @@ static DiskCache::Key getProgramKey(ModuleOp module,
           std::to_string(target.vectorBytes),
           std::to_string(target.cacheBytes),
           target.allowsWinograd ? "winograd" : "",
+          both.gpu ? spell(*both.gpu) : "",
           text};
 }
 
@@ -154,14 +166,25 @@ static DiskCache openCache() {
 /// Leaves the objects that it linked in `objects`, unless that is null.
 static FailureOr<runtime::ProgramCode>
 generateCode(ModuleOp module, runtime::Signature signature,
-             const codegen::CpuTarget &target, const DiskCache &disk,
+             const Target &target, const DiskCache &disk,
              std::vector<std::string> *objects = nullptr) {
   KernelCache kernels(disk);
+  bool isLinalg = codegen::isLinalgModule(module);
+  if (isLinalg && target.gpu)
+    return emitError(module.getLoc())
+           << "unsupported source: a Linalg or TOSA module runs only on the "
+              "CPU; compile the model itself, or its torch or core module";
   FailureOr<codegen::Artifact> artifact =
-      codegen::isLinalgModule(module)
-          ? codegen::compileThroughUpstream(module, target)
-          : codegen::compileForCpu(module, target, &kernels);
+      isLinalg     ? codegen::compileThroughUpstream(module, target.cpu)
+      : target.gpu ? codegen::compileForGpu(module, target.cpu, *target.gpu)
+                   : codegen::compileForCpu(module, target.cpu, &kernels);
   if (failed(artifact))
+    return failure();
+  FailureOr<runtime::GpuCode> gpu =
+      target.gpu ? packGpuCode(std::move(artifact->gpu), *target.gpu,
+                               *module.getContext())
+                 : runtime::GpuCode();
+  if (failed(gpu))
     return failure();
   llvm::Expected<runtime::Image> image = link(artifact->objects);
   if (!image)
@@ -172,36 +195,60 @@ generateCode(ModuleOp module, runtime::Signature signature,
   for (const auto &[kernel, origin] : artifact->sites)
     sites.push_back(
         {kernel, origin.operatorName, origin.modulePath, origin.position()});
-  return runtime::ProgramCode{getRequirements(target),
+  return runtime::ProgramCode{getRequirements(target.cpu),
                               std::move(signature),
                               std::move(*image),
                               std::move(artifact->messages),
                               std::move(artifact->constantBytes),
-                              std::move(sites)};
+                              std::move(sites),
+                              std::move(*gpu)};
 }
 
-static FailureOr<runtime::ProgramCode>
-findOrGenerateCode(ModuleOp module, runtime::Signature signature,
-                   int vectorBytes) {
+static FailureOr<Target> chooseTarget(StringRef name, int vectorBytes,
+                                      Location loc) {
+  if (name != "cpu") {
+    runtime::Expected<runtime::Gpu *> gpu = runtime::Gpu::open(name);
+    if (gpu.failed())
+      return emitError(loc) << gpu.error().message;
+    return Target{getPlainHost(), describeGpu(**gpu)};
+  }
   codegen::CpuTarget target = getTarget();
   target.vectorBytes = vectorBytes;
   std::string winograd =
       llvm::sys::Process::GetEnv("TAPER_WINOGRAD").value_or("");
   if (!llvm::is_contained({"", "0", "1"}, winograd))
-    return emitError(UnknownLoc::get(module.getContext()))
-           << "TAPER_WINOGRAD must be 0 or 1, not '" << winograd << "'";
+    return emitError(loc) << "TAPER_WINOGRAD must be 0 or 1, not '" << winograd
+                          << "'";
   target.allowsWinograd = winograd != "0";
+  return Target{target};
+}
+
+/// Null on failure. The weights are still to be prepared.
+static std::shared_ptr<runtime::Program>
+findOrGenerate(ModuleOp module, runtime::Signature signature,
+               const Target &target, StringRef device) {
   DiskCache disk = openCache();
   DiskCache::Key key = getProgramKey(module, target);
+  FailureOr<runtime::ProgramCode> code;
   if (std::optional<std::string> entry = disk.find(key))
-    if (auto code = runtime::decodeCode(*entry); !code.failed())
-      return std::move(*code);
+    if (auto decoded = runtime::decodeCode(*entry); !decoded.failed())
+      code = std::move(*decoded);
+  bool wasCached = succeeded(code);
+  if (!wasCached &&
+      failed(code = generateCode(module, std::move(signature), target, disk)))
+    return nullptr;
 
-  FailureOr<runtime::ProgramCode> code =
-      generateCode(module, std::move(signature), target, disk);
-  if (succeeded(code))
-    disk.store(key, runtime::encodeCode(*code));
-  return code;
+  std::string builder = code->gpu.module.builder;
+  auto program = runtime::Program::create(std::move(*code), device);
+  if (program.failed()) {
+    emitError(module.getLoc()) << program.error().message;
+    return nullptr;
+  }
+  // Loading adds what a GPU's driver has built.
+  const runtime::ProgramCode &loaded = (*program)->getCode();
+  if (!wasCached || loaded.gpu.module.builder != builder)
+    disk.store(key, runtime::encodeCode(loaded));
+  return *program;
 }
 
 /// Lowers a TOSA module to Linalg first.
@@ -225,18 +272,21 @@ static LogicalResult readInterface(ModuleOp module, Interface &interface) {
   return success();
 }
 
-std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
-                                                       int threads,
-                                                       int vectorBytes,
-                                                       bool consumesWeights) {
+std::shared_ptr<const runtime::Program>
+compileProgram(ModuleOp module, int threads, int vectorBytes,
+               bool consumesWeights, StringRef device) {
   Interface interface;
   if (failed(readInterface(module, interface)))
     return nullptr;
   auto &[signature, attributes, weights] = interface;
 
-  FailureOr<runtime::ProgramCode> code =
-      findOrGenerateCode(module, std::move(signature), vectorBytes);
-  if (failed(code))
+  FailureOr<Target> target =
+      chooseTarget(device, vectorBytes, UnknownLoc::get(module.getContext()));
+  if (failed(target))
+    return nullptr;
+  std::shared_ptr<runtime::Program> program =
+      findOrGenerate(module, std::move(signature), *target, device);
+  if (!program)
     return nullptr;
   runtime::ReleaseWeight release;
   if (consumesWeights) {
@@ -244,21 +294,20 @@ std::shared_ptr<const runtime::Program> compileProgram(ModuleOp module,
     // What LLVM has freed would otherwise count towards the peak that follows.
     malloc_trim(0);
   }
-  auto program = runtime::Program::create(std::move(*code));
   runtime::Status status =
-      program.failed()
-          ? program.error()
-          : (*program)->prepare(weights.getPointers(), threads, release);
+      program->prepare(weights.getBytes(), threads, release);
   if (status.failed()) {
     emitError(module.getLoc()) << status.error().message;
     return nullptr;
   }
-  return *program;
+  return program;
 }
 
 FailureOr<CrossCompiled> crossCompile(ModuleOp module, StringRef processor,
                                       int vectorBytes) {
-  std::optional<codegen::CpuTarget> target = codegen::findTarget(processor);
+  std::optional<codegen::GpuTarget> gpu = findGpuTarget(processor);
+  std::optional<codegen::CpuTarget> target =
+      gpu ? getPlainHost() : codegen::findTarget(processor);
   if (!target)
     return emitError(module.getLoc())
            << "unknown processor '" << processor << "'";
@@ -267,18 +316,15 @@ FailureOr<CrossCompiled> crossCompile(ModuleOp module, StringRef processor,
   if (failed(readInterface(module, interface)))
     return failure();
   CrossCompiled compiled;
-  for (auto [weight, data] :
-       llvm::zip(interface.attributes, interface.weights.getPointers()))
-    compiled.weights.emplace_back(
-        static_cast<const char *>(data),
-        weight.getNumElements() *
-            DataLayout().getTypeSize(weight.getElementType()).getFixedValue());
+  for (std::string_view weight : interface.weights.getBytes())
+    compiled.weights.emplace_back(weight);
   FailureOr<runtime::ProgramCode> code =
-      generateCode(module, std::move(interface.signature), *target, openCache(),
-                   &compiled.objects);
+      generateCode(module, std::move(interface.signature), {*target, gpu},
+                   openCache(), &compiled.objects);
   if (failed(code))
     return failure();
   compiled.code = runtime::encodeCode(*code);
+  compiled.kernels = std::move(code->gpu.module.source);
   return compiled;
 }
 

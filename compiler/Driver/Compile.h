@@ -13,11 +13,11 @@ class Program;
 
 namespace taper::driver {
 
-/// Compiles the one function of a verified core module for this CPU, or finds
+/// Compiles the one function of a verified core module for `target`, or finds
 /// it in the disk cache, and prepares its weights. The program owns its copy of
 /// them, so the module's resources may go once this returns.
 ///
-/// A Linalg module goes through upstream's lowerings instead.
+/// A Linalg module goes through upstream's lowerings instead, for the CPU only.
 ///
 /// Consumes the function's body. On failure, reports diagnostics and returns
 /// null. `threads` prepare the weights; 0 asks for the default number.
@@ -27,7 +27,7 @@ namespace taper::driver {
 /// as soon as the program has its copy, and then holds other values.
 std::shared_ptr<const runtime::Program>
 compileProgram(mlir::ModuleOp module, int threads = 0, int vectorBytes = 0,
-               bool consumesWeights = false);
+               bool consumesWeights = false, llvm::StringRef target = "cpu");
 
 /// What another processor needs to make a program, since only it can run the
 /// code that prepares the weights.
@@ -38,10 +38,12 @@ struct CrossCompiled {
   std::vector<std::string> weights;
   /// The ELF objects that the code was linked from.
   std::vector<std::string> objects;
+  /// A GPU's SPIR-V or PTX.
+  std::string kernels;
 };
 
 /// Compiles as `compileProgram` does, but for a processor that
-/// `codegen::findTarget` knows. Tests use it.
+/// `codegen::findTarget` or `codegen::GpuTarget::find` knows.
 mlir::FailureOr<CrossCompiled> crossCompile(mlir::ModuleOp module,
                                             llvm::StringRef processor,
                                             int vectorBytes = 0);

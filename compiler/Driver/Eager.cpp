@@ -8,6 +8,7 @@
 #include "compiler/Ops/SingleCall.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 
 using namespace mlir;
@@ -26,7 +27,8 @@ static bool hasOneWriter(ModuleOp module) {
 }
 
 static EagerKernel compileCall(std::string_view name,
-                               std::span<const int64_t> words) {
+                               std::span<const int64_t> words,
+                               std::string_view target) {
   Session session;
   ops::SingleCall call =
       ops::lowerSingleCall(session.getContext(), name, words);
@@ -44,7 +46,7 @@ static EagerKernel compileCall(std::string_view name,
     if (failed(passes.run(*call.module)))
       return mlir::failure();
     kernel.writesLast = hasOneWriter(*call.module);
-    kernel.program = compileProgram(*call.module);
+    kernel.program = compileProgram(*call.module, 0, 0, false, target);
     return success(kernel.program != nullptr);
   });
   if (failure)
@@ -52,9 +54,20 @@ static EagerKernel compileCall(std::string_view name,
   return kernel;
 }
 
+static std::string loadEmptyProgram(std::string_view target) {
+  Session session;
+  std::optional<Failure> failure = session.run([&] {
+    OwningOpRef<ModuleOp> module = parseSourceString<ModuleOp>(
+        "func.func @main() { return }", &session.getContext());
+    return success(compileProgram(*module, 0, 0, false, target) != nullptr);
+  });
+  return failure ? failure->message : "";
+}
+
 const EagerCompiler &getEagerCompiler() {
   static constexpr EagerCompiler compiler = {
-      [] { return ops::OpTable::get().getNames(); }, compileCall};
+      [] { return ops::OpTable::get().getNames(); }, compileCall,
+      loadEmptyProgram};
   return compiler;
 }
 

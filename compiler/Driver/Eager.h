@@ -33,7 +33,10 @@ struct EagerCompiler {
   /// The overloads that have a definition, as "aten.add.Tensor", sorted.
   std::vector<std::string> (*listOperators)();
   /// Takes one of those, and words as Ops/CallCode.h says.
-  EagerKernel (*compile)(std::string_view name, std::span<const int64_t> words);
+  EagerKernel (*compile)(std::string_view name, std::span<const int64_t> words,
+                         std::string_view target);
+  /// Gives why that failed, or else nothing.
+  std::string (*loadEmptyProgram)(std::string_view target);
 };
 
 inline constexpr const char *kEagerCompilerCapsule = "taper.eager_compiler";

@@ -24,10 +24,6 @@ void raiseError(const runtime::Error &error) {
   throw nb::python_error();
 }
 
-static bool acceptsDevice = false;
-
-void acceptDeviceTensors() { acceptsDevice = true; }
-
 static TypeCode getTypeCode(DType dtype) {
   switch (dtype) {
   case DType::Bool:
@@ -196,6 +192,26 @@ static bool isNegated(nb::handle object, const dlpack::Tensor &tensor) {
   return nb::cast<bool>(object.attr("is_neg")());
 }
 
+runtime::Gpu *Arguments::findGpu(int32_t deviceType, int32_t deviceId) {
+  if (deviceType == dlpack::kCpu)
+    return nullptr;
+  Library library =
+      deviceType == dlpack::kCuda ? Library::Cuda : Library::TaperDevice;
+  // Their work goes to different streams.
+  if (std::exchange(home, library) ==
+      (library == Library::Cuda ? Library::TaperDevice : Library::Cuda))
+    raiseError({"one call cannot take tensors of both 'cuda' and 'taper'"});
+  if (library == Library::TaperDevice)
+    return runtime::getEagerDevice()->getGpu();
+  runtime::Expected<runtime::Gpu *> gpu =
+      runtime::Gpu::open("cuda:" + std::to_string(deviceId));
+  if (gpu.failed())
+    raiseError(gpu.error());
+  if (Torch::find()->api->getStream(deviceType, deviceId, &stream) != 0)
+    throw nb::python_error();
+  return *gpu;
+}
+
 bool Arguments::addTensor(size_t index, nb::handle object) {
   const Torch *torch = Torch::find();
   if (!torch)
@@ -215,7 +231,9 @@ bool Arguments::addTensor(size_t index, nb::handle object) {
   dlpack::Tensor tensor;
   if (torch->api->view(object.ptr(), &tensor) != 0 ||
       (tensor.deviceType != dlpack::kCpu &&
-       (tensor.deviceType != dlpack::kExtension || !acceptsDevice))) {
+       tensor.deviceType != dlpack::kCuda &&
+       (tensor.deviceType != dlpack::kExtension ||
+        !runtime::getEagerDevice()))) {
     PyErr_Clear();
     refuse(index, describe(object) + " without plain CPU memory: layout " +
                       nb::str(nb::object(object.attr("layout"))).c_str() +
@@ -235,7 +253,7 @@ bool Arguments::addTensor(size_t index, nb::handle object) {
   views.back().isConjugate = tensor.code == TypeCode::Complex &&
                              nb::cast<bool>(object.attr("is_conj")());
   hasTensor = true;
-  isOnDevice |= tensor.deviceType != dlpack::kCpu;
+  views.back().gpu = findGpu(tensor.deviceType, tensor.deviceId);
   return true;
 }
 
@@ -290,7 +308,7 @@ Library Arguments::getLibrary(std::optional<bool> wantsTensors) const {
   if (wantsTensors ? !*wantsTensors
                    : !hasTensor && (hasArray || !Torch::find()))
     return Library::NumPy;
-  return isOnDevice ? Library::TaperDevice : Library::Torch;
+  return home;
 }
 
 static nb::object wrapNumber(DType dtype, const void *data) {
@@ -302,7 +320,7 @@ static nb::object wrapNumber(DType dtype, const void *data) {
 }
 
 static nb::object wrapTensor(DType dtype, runtime::Result result,
-                             std::vector<int64_t> strides, bool isOnDevice) {
+                             std::vector<int64_t> strides, Library library) {
   const Torch *torch = Torch::find();
   if (!torch)
     raiseError(
@@ -312,8 +330,12 @@ static nb::object wrapTensor(DType dtype, runtime::Result result,
         {std::string("a result holds ") + getName(dtype) +
          ", which is returned only as a NumPy array; pass NumPy arrays"});
 
-  if (isOnDevice)
-    runtime::getCpuDevice().getUsage().add(result.data);
+  runtime::Gpu *gpu = result.data.get_deleter().gpu;
+  if (library == Library::TaperDevice && !gpu)
+    runtime::getEagerDevice()->getUsage().add(result.data);
+  int32_t deviceType = library == Library::Cuda          ? dlpack::kCuda
+                       : library == Library::TaperDevice ? dlpack::kExtension
+                                                         : dlpack::kCpu;
   struct Owner {
     runtime::Result result;
     std::vector<int64_t> strides;
@@ -326,8 +348,8 @@ static nb::object wrapTensor(DType dtype, runtime::Result result,
                       delete static_cast<Owner *>(self->context);
                     },
                     0,
-                    {owner->result.data.get(),
-                     isOnDevice ? dlpack::kExtension : dlpack::kCpu, 0,
+                    {owner->result.data.get(), deviceType,
+                     library == Library::Cuda ? gpu->number : 0,
                      int32_t(owner->strides.size()), getTypeCode(dtype),
                      uint8_t(8 * getElementBytes(dtype)), 1,
                      owner->result.sizes.data(), owner->strides.data(), 0}};
@@ -365,7 +387,7 @@ nb::object wrapResult(const runtime::TensorSpec &spec, runtime::Result result,
       runtime::getDenseStrides(result.sizes, spec.order, 1);
   if (library != Library::NumPy)
     return wrapTensor(spec.dtype, std::move(result), std::move(strides),
-                      library == Library::TaperDevice);
+                      library);
   return wrapArray(spec.dtype, std::move(result), strides);
 }
 

@@ -11,11 +11,7 @@ namespace taper::python {
 /// Raises `taper.Error`.
 [[noreturn]] void raiseError(const runtime::Error &error);
 
-enum class Library : uint8_t { NumPy, Torch, TaperDevice };
-
-/// Says that PyTorch's PrivateUse1 device is Taper's, whose memory programs can
-/// read.
-void acceptDeviceTensors();
+enum class Library : uint8_t { NumPy, Torch, TaperDevice, Cuda };
 
 /// Views of a call's arguments, which stay valid without the GIL.
 class Arguments {
@@ -24,10 +20,11 @@ public:
   Arguments(const runtime::Signature &signature, nanobind::handle objects);
 
   std::span<const runtime::TensorView> getViews() const { return views; }
+  /// The caller's, if any argument is a CUDA tensor.
+  runtime::Stream getStream() const { return stream; }
   /// PyTorch if any argument is its tensor; otherwise NumPy if any is an array;
   /// otherwise PyTorch if it has been imported.
-  /// `wantsTensors` overrides that. Tensors are on the device if any argument
-  /// is.
+  /// `wantsTensors` overrides that. Tensors are on a device if any argument is.
   Library getLibrary(std::optional<bool> wantsTensors) const;
 
 private:
@@ -35,6 +32,8 @@ private:
   bool addNumber(size_t index, nanobind::handle object);
   bool addTensor(size_t index, nanobind::handle object);
   bool addArray(size_t index, nanobind::handle object);
+  /// The GPU that holds a tensor, or null.
+  runtime::Gpu *findGpu(int32_t deviceType, int32_t deviceId);
   [[noreturn]] void refuse(size_t index, std::string_view got) const;
   /// Adds a view whose sizes and strides `geometry` will hold.
   void add(runtime::TensorView view, int64_t strideUnit);
@@ -50,7 +49,10 @@ private:
   /// One for each argument, once any is a number.
   std::vector<int64_t> numbers;
   std::vector<std::unique_ptr<Py_buffer, BufferReleaser>> buffers;
-  bool hasTensor = false, hasArray = false, isOnDevice = false;
+  bool hasTensor = false, hasArray = false;
+  /// Where the tensors are that are not on the CPU.
+  Library home = Library::Torch;
+  runtime::Stream stream = nullptr;
 };
 
 /// A number for a scalar, and otherwise an object that owns the result's data.

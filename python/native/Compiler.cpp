@@ -7,6 +7,7 @@
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
 #include "compiler/Driver/Eager.h"
+#include "compiler/Driver/GpuCode.h"
 #include "compiler/Driver/ModuleText.h"
 #include "compiler/Driver/Source.h"
 #include "compiler/Export/StableHlo/Passes.h"
@@ -206,12 +207,12 @@ std::string getNesting(const Module &module) {
 }
 
 nb::capsule compileModule(const Module &module, int threads, int vectorBytes,
-                          bool consumesWeights) {
+                          bool consumesWeights, const std::string &target) {
   Module core = lowerModule(module, Stage::Core, {});
   ProgramPointer program;
   module.workspace->run([&] {
-    program =
-        driver::compileProgram(*core.op, threads, vectorBytes, consumesWeights);
+    program = driver::compileProgram(*core.op, threads, vectorBytes,
+                                     consumesWeights, target);
     return success(program != nullptr);
   });
   return wrapProgram(std::move(program));
@@ -219,7 +220,7 @@ nb::capsule compileModule(const Module &module, int threads, int vectorBytes,
 
 using Blobs = std::vector<nb::bytes>;
 
-/// The code, the weights and the objects.
+/// The code, the weights, and the objects or a GPU's one module.
 std::tuple<nb::bytes, Blobs, Blobs>
 crossCompileModule(const Module &module, const std::string &processor,
                    int vectorBytes) {
@@ -236,7 +237,10 @@ crossCompileModule(const Module &module, const std::string &processor,
     return blobs;
   };
   return {nb::bytes(compiled->code.data(), compiled->code.size()),
-          toBlobs(compiled->weights), toBlobs(compiled->objects)};
+          toBlobs(compiled->weights),
+          toBlobs(driver::findGpuTarget(processor)
+                      ? std::vector{compiled->kernels}
+                      : compiled->objects)};
 }
 
 /// An element type's text, the shape and the row-major data.
@@ -307,7 +311,8 @@ NB_MODULE(_compiler, scope) {
            nb::arg("shape_assertions") = true,
            nb::arg("data_dependent_sizes") = false)
       .def("compile", compileModule, nb::arg("threads"),
-           nb::arg("vector_bytes") = 0, nb::arg("consumes_weights") = false)
+           nb::arg("vector_bytes") = 0, nb::arg("consumes_weights") = false,
+           nb::arg("target") = "cpu")
       .def("cross_compile", crossCompileModule, nb::arg("processor"),
            nb::arg("vector_bytes") = 0)
       .def("find_deciding_arguments", findDecidingArguments)
@@ -318,6 +323,9 @@ NB_MODULE(_compiler, scope) {
             [] { return taper::ops::OpTable::get().getNames(); });
   scope.def("defined_onnx_operators",
             [] { return taper::ops::onnx::Table::get().getNames(); });
+  scope.def("set_libdevice", [](const nb::bytes &path) {
+    taper::driver::setLibdevice({path.c_str(), path.size()});
+  });
   scope.attr("EAGER_COMPILER") = nb::capsule(
       &taper::driver::getEagerCompiler(), taper::driver::kEagerCompilerCapsule);
   scope.attr("NEWEST_ONNX_OPSET") = taper::ops::onnx::kNewestOpset;

@@ -6,8 +6,8 @@
 
 namespace taper::python::dlpack {
 
-/// PyTorch gives its PrivateUse1 device as the second.
-inline constexpr int32_t kCpu = 1, kExtension = 12;
+/// PyTorch gives its PrivateUse1 device as the last.
+inline constexpr int32_t kCpu = 1, kCuda = 2, kExtension = 12;
 
 enum class TypeCode : uint8_t {
   Int = 0,
@@ -53,6 +53,8 @@ struct ExchangeApi {
   int (*importManaged)(ManagedTensor *tensor, void **object);
   /// The view borrows from the object.
   int (*view)(void *object, Tensor *tensor);
+  /// The stream that the calling thread's work on a device goes to.
+  int (*getStream)(int32_t deviceType, int32_t deviceId, void **stream);
 };
 
 } // namespace taper::python::dlpack

@@ -2,14 +2,20 @@
 
 #include "python/native/Arrays.h"
 #include "python/native/ProgramCapsule.h"
+#include "runtime/Device.h"
 #include "runtime/ProgramFile.h"
 #include "runtime/Threads.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 
 namespace nb = nanobind;
 using namespace taper;
 using namespace taper::python;
+
+static std::string nameTarget(const runtime::Gpu *gpu) {
+  return gpu ? gpu->getTarget() : "cpu";
+}
 
 namespace {
 
@@ -26,14 +32,23 @@ public:
                std::optional<uint64_t> seed) const {
     const runtime::Signature &signature = program->getSignature();
     Arguments arguments(signature, inputs);
+    Library library = arguments.getLibrary(wantsTensors);
+    bool keepsResults =
+        library == Library::Cuda || library == Library::TaperDevice;
+    if (library == Library::TaperDevice &&
+        runtime::getEagerDevice()->getGpu() != program->getGpu())
+      raiseError({"the device 'taper' sits on " +
+                  nameTarget(runtime::getEagerDevice()->getGpu()) +
+                  ", but the program runs on " +
+                  nameTarget(program->getGpu())});
     runtime::Expected<std::vector<runtime::Result>> results = [&] {
       nb::gil_scoped_release release;
-      return program->run(arguments.getViews(), threads, seed);
+      return program->run(arguments.getViews(), threads, seed, {},
+                          {arguments.getStream(), keepsResults});
     }();
     if (results.failed())
       raiseError(results.error());
 
-    Library library = arguments.getLibrary(wantsTensors);
     nb::list objects;
     for (size_t i = 0; i < results->size(); ++i)
       if (!signature.outputs[i].updates)
@@ -76,18 +91,43 @@ static void save(const Executable &self, const nb::bytes &path,
     raiseError(status.error());
 }
 
-static nb::tuple load(const nb::bytes &path, bool maps) {
+static nb::tuple load(const nb::bytes &path, bool maps,
+                      const std::string &target) {
   std::string file = toString(path);
   runtime::Expected<runtime::SavedProgram> saved = [&] {
     nb::gil_scoped_release release;
-    return runtime::loadProgram(file, maps ? runtime::Weights::Mapped
-                                           : runtime::Weights::Copied);
+    return runtime::loadProgram(
+        file, maps ? runtime::Weights::Mapped : runtime::Weights::Copied,
+        target);
   }();
   if (saved.failed())
     raiseError(saved.error());
   return nb::make_tuple(
       wrapProgram(saved->program),
       nb::bytes(saved->structure.data(), saved->structure.size()));
+}
+
+/// Its full name, and null; or else null, and why it cannot be used.
+static nb::tuple openTarget(const std::string &target) {
+  runtime::Expected<runtime::Gpu *> gpu = [&] {
+    nb::gil_scoped_release release;
+    return runtime::Gpu::open(target);
+  }();
+  if (!gpu.failed())
+    return nb::make_tuple((*gpu)->getTarget(), nb::none());
+  const std::string &reason = gpu.error().message;
+  return nb::make_tuple(nb::none(), nb::bytes(reason.data(), reason.size()));
+}
+
+static nb::list listGpus() {
+  nb::list items;
+  for (const runtime::Gpu *gpu : runtime::Gpu::list()) {
+    const runtime::GpuInfo &info = gpu->getInfo();
+    items.append(nb::make_tuple(
+        gpu->getTarget(), nb::bytes(info.name.data(), info.name.size()),
+        info.memoryBytes, info.hasFloat16, info.hasFloat64));
+  }
+  return items;
 }
 
 static bool startProfile() {
@@ -125,6 +165,10 @@ NB_MODULE(_runtime, module) {
            [](const Executable &self) {
              return self.program->getSignature().seedPosition.has_value();
            })
+      .def("target",
+           [](const Executable &self) {
+             return nameTarget(self.program->getGpu());
+           })
       .def("save", &save)
       .def("inputs",
            [](const Executable &self) {
@@ -134,7 +178,8 @@ NB_MODULE(_runtime, module) {
         return listSpecs(self.program->getSignature().outputs);
       });
   module.def("load", &load);
-  module.def("accept_device_tensors", &acceptDeviceTensors);
+  module.def("open_target", &openTarget);
+  module.def("list_gpus", &listGpus);
   module.def("start_profile", &startProfile);
   module.def("stop_profile", &stopProfile);
   module.def("default_threads", &runtime::getDefaultThreads);

@@ -1,4 +1,4 @@
-"""Taper compiles PyTorch and ONNX models to fast CPU code."""
+"""Taper compiles PyTorch and ONNX models to fast code for CPUs and GPUs."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -8,6 +8,7 @@ from taper import compiler_utils, fx, ir
 from taper.api import compile, lower
 from taper.compiler_utils import OutputType
 from taper.errors import Error, UnsupportedError
+from taper.hardware import Target, targets
 from taper.module import Module
 from taper.profiling import profile
 from taper.program import Program, TensorSpec, load
@@ -17,6 +18,7 @@ __all__ = [
     "Module",
     "OutputType",
     "Program",
+    "Target",
     "TensorSpec",
     "UnsupportedError",
     "compile",
@@ -26,6 +28,7 @@ __all__ = [
     "load",
     "lower",
     "profile",
+    "targets",
 ]
 
 if not TYPE_CHECKING:

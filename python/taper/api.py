@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from taper import ir
 from taper.errors import Error, UnsupportedError
+from taper.hardware import prepare_to_compile
 from taper.module import Module
 from taper.program import Program, check_threads, encode_path
 
@@ -52,6 +53,8 @@ def compile(
     first two are traced on the example `args` and `kwargs`, with the sizes that `dynamic_shapes`
     names left open as in `torch.export.export`.
 
+    `target` is `"cpu"`, `"opencl"` or `"cuda"`, or the name of one of `taper.targets()`.
+
     An ONNX model keeps its symbolic dims, but for those that `dynamic_shapes` pins by a dim's or
     an input's name: `{"batch": 1, "image": (1, 3, 224, 224)}`. If an input decides a rank or an
     axis, the model is compiled for the examples now, and for other values when they come.
@@ -61,17 +64,17 @@ def compile(
             "taper.compile makes a program that runs, and takes no output_type or use_tracing; "
             "for those, use taper.fx.export_and_import(model, *args, output_type=...)"
         )
-    _check_choice("target", target, ["cpu"], unsupported=["opencl", "cuda"])
+    target = prepare_to_compile(target)
     count = check_threads(threads)
     if (model := find_onnx(source)) is not None:
         from taper.onnx.program import OnnxProgram
 
-        return OnnxProgram(model, args, kwargs, dynamic_shapes, threads)
+        return OnnxProgram(model, args, kwargs, dynamic_shapes, threads, target)
     # The program copies the weights, so the module may borrow them.
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False, owns_state=True)
     if module.stage == "stablehlo":
         raise UnsupportedError("unsupported source: Taper writes StableHLO, but cannot compile it")
-    return Program(module._native.compile(count), module._structure, threads)
+    return Program(module._native.compile(count, target=target), module._structure, threads)
 
 
 def lower(
@@ -97,7 +100,7 @@ def lower(
     """
     from taper import _compiler
 
-    _check_choice("to", to, _STAGES, unsupported=[])
+    _check_choice("to", to, _STAGES)
     if composites and to != "stablehlo":
         raise Error(f"`composites` needs to='stablehlo', not to={to!r}")
     kept = operator_names(keep)
@@ -145,7 +148,7 @@ def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
 
     tosa = _compiler.TosaOptions()
     for name, value in options.items():
-        _check_choice("option", name, _TOSA_OPTIONS, unsupported=[])
+        _check_choice("option", name, _TOSA_OPTIONS)
         is_list = isinstance(getattr(tosa, name), list)
         if is_list and isinstance(value, str):
             value = value.replace(",", " ").split()
@@ -159,19 +162,15 @@ def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
 def _stablehlo_flags(options: Mapping[str, object]) -> dict[str, bool]:
     flags = {}
     for name, value in options.items():
-        _check_choice("option", name, ["shape_assertions", "data_dependent_sizes"], unsupported=[])
+        _check_choice("option", name, ["shape_assertions", "data_dependent_sizes"])
         if not isinstance(value, bool):
             raise Error(f"the option {name} takes a bool, not {value!r}")
         flags[name] = value
     return flags
 
 
-def _check_choice(
-    parameter: str, value: object, choices: Collection[str], unsupported: Collection[str]
-) -> None:
+def _check_choice(parameter: str, value: object, choices: Collection[str]) -> None:
     listed = ", ".join(map(repr, choices))
-    if value in unsupported:
-        raise UnsupportedError(f"unsupported {parameter}={value!r}; Taper has {listed}")
     if value not in choices:
         raise Error(f"unknown {parameter}={value!r}; Taper has {listed}")
 

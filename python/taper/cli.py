@@ -25,6 +25,7 @@ from taper import measured
 from taper.api import find_onnx
 from taper.command_inputs import make_up, read_inputs
 from taper.errors import Error
+from taper.hardware import prepare_to_compile
 from taper.module import WEIGHT_MODES
 from taper.profiling import Launch
 from taper.program import Program, TensorSpec
@@ -140,6 +141,10 @@ def _make_parser() -> argparse.ArgumentParser:
             metavar="NAME=SIZES",
             help="pin an ONNX model's dim, as batch=1, or input, as image=?,3,224,224",
         )
+    for command in (build, run, bench):
+        command.add_argument(
+            "--target", help="cpu, opencl, cuda, or a name from `taper targets`; default: cpu"
+        )
     run.add_argument("-o", "--output", metavar="FOLDER", help="write each result as NAME.npy")
     bench.add_argument("--runs", type=_parse_count, metavar="N", help="default: two seconds' worth")
 
@@ -151,6 +156,7 @@ def _make_parser() -> argparse.ArgumentParser:
     ops.add_argument(
         "--measured", action="store_true", help="list PyTorch's functions, and where each passes"
     )
+    add("targets", _list_targets, "list the processors and GPUs that programs can run on")
     return parser
 
 
@@ -208,6 +214,20 @@ def _list_operators(options: argparse.Namespace) -> None:
     print(*names, sep="\n")
 
 
+def _list_targets(options: argparse.Namespace) -> None:
+    table = Table("target", "model", "memory", "lacks", box=None, pad_edge=False)
+    for each in taper.targets():
+        lacks = ["float16"] * (not each.has_float16) + ["float64"] * (not each.has_float64)
+        table.add_row(
+            each.name, each.model, f"{each.memory_bytes / 2**30:.1f} GiB", " ".join(lacks)
+        )
+    _print_table(table)
+
+
+def _choose_target(options: argparse.Namespace) -> str:
+    return prepare_to_compile("cpu" if options.target is None else options.target)
+
+
 def _lower(options: argparse.Namespace) -> None:
     if options.weights == "arguments" and not options.output:
         raise Error("--weights arguments writes a file beside the module, so it needs -o FILE")
@@ -245,7 +265,9 @@ def _compile(options: argparse.Namespace) -> None:
         raise Error(f"'{output}' is the source; choose another output")
     start = time.perf_counter()
     examples, shapes = _read_examples(options), _read_shapes(options)
-    program = taper.compile(options.source, kwargs=examples, dynamic_shapes=shapes)
+    program = taper.compile(
+        options.source, kwargs=examples, target=_choose_target(options), dynamic_shapes=shapes
+    )
     program.save(output)
     seconds = time.perf_counter() - start
     print(f"wrote {output} ({output.stat().st_size:,} bytes) in {seconds:.1f} s")
@@ -317,7 +339,8 @@ def _bench(options: argparse.Namespace) -> None:
     print(f"10% to 90%  {low:.4g} to {high:.4g} ms")
     print(f"first call  {first:.4g} ms")
     print(f"runs        {len(times)}")
-    print(f"threads     {program.threads}")
+    is_cpu = program.target == "cpu"
+    print(f"threads     {program.threads}" if is_cpu else f"target      {program.target}")
     if options.profile:
         calls = min(len(times), 20)
         with taper.profile() as profile:
@@ -410,12 +433,14 @@ def _open_program(options: argparse.Namespace, fill: Fill) -> tuple[Program, Seq
         from taper.onnx.program import OnnxProgram
 
         values = _read_onnx_inputs(options, fill)
-        return OnnxProgram(Path(source), (), values, shapes, threads).resolve(values)
+        return OnnxProgram(
+            Path(source), (), values, shapes, threads, _choose_target(options)
+        ).resolve(values)
     if Path(source).suffix.lower() in _SOURCE_SUFFIXES:
-        program = taper.compile(source, threads=threads)
+        program = taper.compile(source, target=_choose_target(options), threads=threads)
     else:
         try:
-            program = taper.load(source, threads=threads)
+            program = taper.load(source, threads=threads, target=options.target)
         except Error as error:
             if not str(error).endswith("not a Taper program"):
                 raise

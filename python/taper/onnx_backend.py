@@ -13,6 +13,7 @@ import numpy as np
 
 from taper import api
 from taper.errors import Error, UnsupportedError
+from taper.hardware import open_target, targets
 from taper.program import Program
 from taper.structure import Outputs
 
@@ -44,7 +45,19 @@ class PreparedModel(BackendRep):
 
 
 def supports_device(device: str) -> bool:
-    return device in ("CPU", "CPU:0")
+    return _find_target(device) is not None
+
+
+def _find_target(device: str) -> str | None:
+    """ONNX names a device "CPU" or "CUDA", perhaps with a number."""
+    if device in ("CPU", "CPU:0"):
+        return "cpu"
+    if not isinstance(device, str) or not device.startswith(("CUDA", "OPENCL")):
+        return None
+    try:
+        return open_target(device.lower())
+    except Error:
+        return None
 
 
 def is_compatible(model: Source, device: str = "CPU", **kwargs: Any) -> bool:
@@ -66,10 +79,11 @@ def prepare(model: Source, device: str = "CPU", **kwargs: Any) -> PreparedModel:
     """Compiles the model. The options `threads` and `dynamic_shapes` are `taper.compile`'s."""
     _check_model(model)
     _refuse_options(kwargs, ("threads", "dynamic_shapes", *_RUNNER_OPTIONS))
-    if not supports_device(device):
-        raise UnsupportedError(f"unsupported device {device!r}; Taper has 'CPU'")
+    if (target := _find_target(device)) is None:
+        found = ", ".join(repr(each.name.upper()) for each in targets())
+        raise UnsupportedError(f"unsupported device {device!r}; Taper has {found}")
     threads, shapes = kwargs.get("threads"), kwargs.get("dynamic_shapes")
-    return PreparedModel(api.compile(model, threads=threads, dynamic_shapes=shapes))
+    return PreparedModel(api.compile(model, target=target, threads=threads, dynamic_shapes=shapes))
 
 
 def run_model(model: Source, inputs: Any, device: str = "CPU", **kwargs: Any) -> Outputs:

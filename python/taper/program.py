@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from taper import _runtime
 from taper.errors import Error
+from taper.hardware import open_target
 from taper.state import State, wants_tensors
 from taper.structure import Structure
 
@@ -62,6 +63,8 @@ class Program:
         its function's arguments and returns its result, or a tuple of them."""
         self._threads = check_threads(threads)
         self._executable = _runtime.Executable(compiled)
+        #: Where it runs: "cpu", or a device such as "cuda:0".
+        self.target = self._executable.target()
         self._takes_seed = self._executable.takes_seed()
         #: Whether its seed is the eager device's even if no input is there.
         self._draws_on_device = False
@@ -167,16 +170,23 @@ class Program:
 
 
 def load(
-    path: str | os.PathLike[str], threads: int | None = None, *, mmap: bool = False
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    *,
+    mmap: bool = False,
+    target: str | None = None,
 ) -> Program:
     """Loads a program that `Program.save` wrote. It is machine code: trust it as a library.
 
     With `mmap` its weights stay in the file, which must not be written to while the program lives.
+    A GPU's program goes to the first device of its kind, or to `target`.
     """
     check_threads(threads)
     if not isinstance(mmap, bool):
         raise Error(f"mmap must be True or False, not {mmap!r}")
-    compiled, text = _runtime.load(encode_path(path), mmap)
+    compiled, text = _runtime.load(
+        encode_path(path), mmap, "" if target is None else open_target(target)
+    )
     try:
         structure = Structure.from_json(text) if text else None
     except (KeyError, TypeError, ValueError) as error:

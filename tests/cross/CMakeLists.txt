@@ -23,7 +23,7 @@ foreach(source ${sources} ${CMAKE_CURRENT_SOURCE_DIR}/Runner.cpp)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.aarch64.o)
   add_custom_command(OUTPUT ${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${cross} -std=c++${CMAKE_CXX_STANDARD}
-            -O1 -fno-exceptions -I${PROJECT_SOURCE_DIR}
+            -O1 -fno-exceptions -I${PROJECT_SOURCE_DIR} -idirafter ${OPENCL_HEADERS}
             -MD -MF ${object}.d -o ${object} -c ${source}
     DEPENDS ${source} DEPFILE ${object}.d
     WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} VERBATIM)

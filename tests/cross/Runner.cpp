@@ -90,12 +90,12 @@ static void prepare(int threads, const char *path, const char *code,
                     Paths weightPaths) {
   auto program = take(Program::create(take(decodeCode(take(readFile(code))))));
   std::vector<std::string> weights(weightPaths.size());
-  std::vector<const void *> pointers;
+  std::vector<std::string_view> views;
   for (size_t i = 0; i < weights.size(); ++i) {
     weights[i] = take(readFile(weightPaths[i]));
-    pointers.push_back(weights[i].data());
+    views.emplace_back(weights[i]);
   }
-  require(program->prepare(pointers, threads));
+  require(program->prepare(views, threads));
   require(saveProgram(*program, "", path));
 }
 

@@ -169,7 +169,7 @@ class TestBadInput:
     @pytest.mark.parametrize(
         ("options", "error", "message"),
         [
-            ({"target": "cuda"}, taper.UnsupportedError, "target='cuda'; Taper has 'cpu'"),
+            ({"target": "cuda:99"}, taper.UnsupportedError, "unsupported target='cuda:99': "),
             ({"target": "gpu"}, taper.Error, "unknown target='gpu'"),
             ({"threads": 0}, taper.Error, "threads must be"),
             ({"dynamic_shapes": ({5: Dim("n")}, None)}, taper.Error, "cannot trace"),

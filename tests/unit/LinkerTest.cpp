@@ -38,7 +38,8 @@ TEST(Linker, JoinsObjectsAndBindsImports) {
   auto program = Program::create(code);
   ASSERT_EQ(getMessage(program), "success");
   float weight = 8;
-  const void *weights[] = {&weight};
+  std::string_view weights[] = {
+      {reinterpret_cast<char *>(&weight), sizeof weight}};
   ASSERT_FALSE((*program)->prepare(weights, 1).failed());
 
   Floats x = {{4}, {0.1F, 0.2F, 0.3F, 0.4F}};

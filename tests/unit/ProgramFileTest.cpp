@@ -30,7 +30,9 @@ protected:
     code.constantBytes = {1, 4};
     code.messages = {"unused"};
     program = *Program::create(code);
-    reinterpret_cast<float &>(program->getConstants()[64]) = 10;
+    Pages constants = std::move(*Pages::allocate(128));
+    reinterpret_cast<float &>(constants.data()[64]) = 10;
+    EXPECT_FALSE(program->placeConstants(std::move(constants), 0).failed());
     EXPECT_EQ(getMessage(saveProgram(*program, "tree", path)), "success");
     bytes = *readFile(path);
   }
@@ -108,8 +110,9 @@ TEST_F(ProgramFile, SkipsAnUnknownSectionUnlessItIsRequired) {
 TEST_F(ProgramFile, LetsARecordGrow) {
   std::string encoded = encodeCode(code);
   EXPECT_EQ(encodeCode(*decodeCode(encoded + "a later field")), encoded);
+  // The constants and the sites take 4 words, and an empty `GpuCode` 13.
   Expected<ProgramCode> older =
-      decodeCode(encoded.substr(0, encoded.size() - 4 * sizeof(int64_t)));
+      decodeCode(encoded.substr(0, encoded.size() - 17 * sizeof(int64_t)));
   EXPECT_EQ(older->messages, code.messages);
   EXPECT_TRUE(older->constantBytes.empty());
   EXPECT_EQ(getMessage(decodeCode(std::string(16, '\xff'))),

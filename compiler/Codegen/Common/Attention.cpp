@@ -71,4 +71,13 @@ std::optional<Attention> Attention::of(Operation *op) {
   return attention;
 }
 
+Index Attention::biasIndex(const Index &index,
+                           const SizeAnalysis &sizes) const {
+  const Shape &shape = sizes.shapeOf(bias);
+  Index within = ArrayRef(index).take_back(shape.size());
+  for (auto [at, size] : llvm::zip_equal(within, shape))
+    at = size.equals(1) ? Size(0) : at;
+  return within;
+}
+
 } // namespace taper::codegen

@@ -2,6 +2,7 @@
 // scores.
 #pragma once
 
+#include "compiler/Codegen/Common/Indexing.h"
 #include "compiler/Core/Core.h"
 
 namespace taper::codegen {
@@ -13,6 +14,9 @@ struct Attention {
 
   /// Nothing if `op` is another op, or is better run as its body.
   static std::optional<Attention> of(mlir::Operation *op);
+
+  /// The element of `bias` for the score at `index`.
+  Index biasIndex(const Index &index, const SizeAnalysis &sizes) const;
 
   /// These have the result's batch axes.
   mlir::Value query, key, value;

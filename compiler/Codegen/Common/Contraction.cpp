@@ -50,11 +50,6 @@ Contraction::Contraction(Operation *op, const SizeAnalysis &sizes) : op(op) {
   depth = {right[right.size() - 2]};
 }
 
-static Index join(Index batch, const Size &row, const Size &column) {
-  batch.insert(batch.end(), {row, column});
-  return batch;
-}
-
 Index Contraction::lhsIndex(const Index &batch, const Size &row,
                             const Index &k) const {
   auto convolution = dyn_cast<core::ConvolutionOp>(op);

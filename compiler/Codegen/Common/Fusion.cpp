@@ -26,9 +26,8 @@ static unsigned depthOf(Operation *op) {
 
 /// The rounds of a random generator keep two words alive, and a cut through
 /// them would store every round before it. So the cut waits for their end.
-static unsigned getMaxDepth(Value result) {
-  return getElementTypeOrSelf(result).isUnsignedInteger() ? 2 * kMaxFusedDepth
-                                                          : kMaxFusedDepth;
+static unsigned getMaxDepth(Value result, unsigned usual) {
+  return getElementTypeOrSelf(result).isUnsignedInteger() ? 2 * usual : usual;
 }
 
 static bool isSource(Operation *op) {
@@ -64,8 +63,9 @@ struct Demand {
 class Fuser {
 public:
   Fuser(const SizeAnalysis &sizes, const Staging &staging, const Layout &layout,
-        Fusion &fusion)
-      : sizes(sizes), staging(staging), layout(layout), fusion(fusion) {}
+        unsigned maxDepth, Fusion &fusion)
+      : sizes(sizes), staging(staging), layout(layout), maxDepth(maxDepth),
+        fusion(fusion) {}
 
   void growChain(Operation *anchor);
   void decide(Operation *op);
@@ -85,6 +85,7 @@ private:
   const SizeAnalysis &sizes;
   const Staging &staging;
   const Layout &layout;
+  unsigned maxDepth;
   Fusion &fusion;
   /// The ops of each chain, and the tensor that it ends in.
   DenseMap<Operation *, Value> chainEnds;
@@ -144,7 +145,7 @@ void Fuser::growChain(Operation *anchor) {
   Chain chain{anchor, {}};
   size_t length = 0;
   unsigned depth = 0;
-  while (!fusion.stored.contains(last) && depth < kMaxFusedDepth) {
+  while (!fusion.stored.contains(last) && depth < maxDepth) {
     for (Operation *user : last.getUsers())
       if (!isa<core::DimOp>(user))
         waiting.insert(user);
@@ -225,7 +226,7 @@ void Fuser::decide(Operation *op) {
   bool missesChecks = isa<core::GuardOp>(op) && demand.isPartial;
   if (!end &&
       (!isFusible(op) || missesChecks || (computes && demand.isRepeated) ||
-       (demand.depth > getMaxDepth(result) && !isSource(op)) ||
+       (demand.depth > getMaxDepth(result, maxDepth) && !isSource(op)) ||
        (isShared && !isCheapToRepeat(op, demand))))
     fusion.stored.insert(result);
 
@@ -254,10 +255,10 @@ void Fuser::decide(Operation *op) {
 }
 
 Fusion fuse(Block &body, DenseSet<Value> required, const SizeAnalysis &sizes,
-            const Staging &staging, const Layout &layout) {
+            const Staging &staging, const Layout &layout, unsigned divisor) {
   Fusion fusion;
   fusion.stored = std::move(required);
-  Fuser fuser(sizes, staging, layout, fusion);
+  Fuser fuser(sizes, staging, layout, kMaxFusedDepth / divisor, fusion);
   // Where two chains meet, as in a residual sum, the later one goes on.
   for (Operation &op : llvm::reverse(body))
     if (takesEpilogue(&op))

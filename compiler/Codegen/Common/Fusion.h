@@ -25,9 +25,9 @@ struct Fusion {
 bool isFusible(mlir::Operation *op);
 
 /// `required` are tensors that have to be stored. `layout` has only the
-/// orders that are fixed beforehand.
+/// orders that are fixed beforehand. A `divisor` above 1 makes smaller kernels.
 Fusion fuse(mlir::Block &body, llvm::DenseSet<mlir::Value> required,
             const SizeAnalysis &sizes, const Staging &staging,
-            const Layout &layout);
+            const Layout &layout, unsigned divisor);
 
 } // namespace taper::codegen

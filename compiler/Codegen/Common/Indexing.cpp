@@ -17,6 +17,11 @@ Index anyIndex(const Shape &shape) {
   return index;
 }
 
+Index join(Index batch, const Size &row, const Size &column) {
+  batch.insert(batch.end(), {row, column});
+  return batch;
+}
+
 Size linearise(ArrayRef<Size> index, ArrayRef<Size> shape) {
   Size position;
   for (auto [at, size] : llvm::zip_equal(index, shape))

@@ -13,6 +13,9 @@ bool equals(const Index &lhs, const Index &rhs);
 /// A new symbol for each axis, which ranges over it.
 Index anyIndex(const Shape &shape);
 
+/// An element of one matrix of a batch.
+Index join(Index batch, const Size &row, const Size &column);
+
 /// The row-major position of `index`.
 Size linearise(llvm::ArrayRef<Size> index, llvm::ArrayRef<Size> shape);
 /// The inverse. Linearising its result cancels every division.

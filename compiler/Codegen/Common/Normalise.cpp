@@ -99,7 +99,7 @@ Operation *normalise(ModuleOp module) {
                             : nullptr;
   if (!function || function->getName().getStringRef() != "func.func" ||
       !function->getRegion(0).hasOneBlock()) {
-    emitError(module.getLoc()) << "unsupported module: CPU code is generated "
+    emitError(module.getLoc()) << "unsupported module: code is generated "
                                   "from exactly one function, of one block";
     return nullptr;
   }
@@ -114,7 +114,7 @@ Operation *normalise(ModuleOp module) {
     if (!isCovered(*op))
       return emitError(op->getLoc())
              << "unsupported op '" << op->getName()
-             << "': CPU code is generated from core ops on tensors, arith and "
+             << "': code is generated from core ops on tensors, arith and "
                 "math ops on scalars, and scf.if, scf.for and scf.while";
     if (auto convolution = dyn_cast<core::ConvolutionOp>(op))
       splitPadding(convolution, core::Combiner::Sum);

@@ -30,6 +30,18 @@ Reduction::Reduction(Operation *op, const SizeAnalysis &sizes)
   }
 }
 
+Order Reduction::orderDepth(const Layout &layout) const {
+  auto reduce = dyn_cast<core::ReduceOp>(op);
+  if (!reduce)
+    return rowMajor(depth.size());
+  Order order;
+  ArrayRef<int64_t> axes = reduce.getAxes();
+  for (int64_t axis : layout.orderOf(reduce.getInput()))
+    if (const int64_t *found = llvm::find(axes, axis); found != axes.end())
+      order.push_back(found - axes.begin());
+  return order;
+}
+
 bool Reduction::slides() const {
   constexpr int64_t largestWindow = 256;
   return !strides.empty() && estimate(product(depth)) <= largestWindow;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/Codegen/Common/Indexing.h"
+#include "compiler/Codegen/Common/Layout.h"
 #include "compiler/Core/Core.h"
 
 namespace taper::codegen {
@@ -14,6 +15,9 @@ public:
 
   using Factors = llvm::SmallVector<std::pair<mlir::Value, Index>, 2>;
   Factors factorsAt(const Index &result, const Index &k) const;
+
+  /// The axes of `k`, in the order in which the input lies.
+  Order orderDepth(const Layout &layout) const;
 
   /// Whether `k` runs over a small window, which neighbouring results may
   /// share.

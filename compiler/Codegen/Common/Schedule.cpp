@@ -24,7 +24,7 @@ static bool isConstantPad(Operation *op) {
 class Scheduler {
 public:
   Scheduler(Schedule &schedule, FunctionOpInterface function,
-            ArrayRef<ElementsAttr> weights);
+            ArrayRef<ElementsAttr> weights, unsigned fusionDivisor);
 
 private:
   Value insertCopy(Value tensor, Operation *before);
@@ -305,7 +305,7 @@ void Scheduler::addSteps(Value tensor) {
 }
 
 Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
-                     ArrayRef<ElementsAttr> weights)
+                     ArrayRef<ElementsAttr> weights, unsigned fusionDivisor)
     : schedule(schedule), sizes(schedule.sizes), staging(schedule.staging),
       layout(schedule.layout) {
   Block &body = schedule.body;
@@ -330,7 +330,7 @@ Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
     }
   }
 
-  fusion = fuse(body, required, sizes, staging, layout);
+  fusion = fuse(body, required, sizes, staging, layout, fusionDivisor);
   SmallVector<Operation *> stored;
   for (Operation &op : body) {
     if (!makesTensor(&op))
@@ -347,9 +347,11 @@ Scheduler::Scheduler(Schedule &schedule, FunctionOpInterface function,
     addSteps(op->getResult(0));
 }
 
-Schedule::Schedule(Operation *function, ArrayRef<ElementsAttr> weights)
+Schedule::Schedule(Operation *function, ArrayRef<ElementsAttr> weights,
+                   unsigned fusionDivisor)
     : body(function->getRegion(0).front()), sizes(body), layout(sizes) {
-  Scheduler scheduler(*this, cast<FunctionOpInterface>(function), weights);
+  Scheduler scheduler(*this, cast<FunctionOpInterface>(function), weights,
+                      fusionDivisor);
 }
 
 } // namespace taper::codegen

@@ -1,6 +1,7 @@
 // A core function as buffers, and the steps that fill them in turn.
 #pragma once
 
+#include "compiler/Codegen/Common/Contraction.h"
 #include "compiler/Codegen/Common/Fusion.h"
 #include "compiler/Codegen/Common/Indexing.h"
 #include "compiler/Codegen/Common/Layout.h"
@@ -58,7 +59,8 @@ class Schedule {
 public:
   /// `function` is normalised; the schedule adds copies to it.
   Schedule(mlir::Operation *function,
-           llvm::ArrayRef<mlir::ElementsAttr> weights);
+           llvm::ArrayRef<mlir::ElementsAttr> weights,
+           unsigned fusionDivisor = 1);
 
   /// Null unless `tensor` is stored.
   const View *viewOf(mlir::Value tensor) const;
@@ -74,6 +76,9 @@ public:
   /// they are those of its op, even if the tensor is stored.
   ReadPattern readPattern(mlir::Value tensor, const Index &index,
                           const Size &symbol, bool defining = false) const;
+
+  /// How far each axis of a contraction's `k` moves in its left operand.
+  Shape depthStrides(const Contraction &contraction) const;
 
   size_t addBuffer(Buffer buffer);
 

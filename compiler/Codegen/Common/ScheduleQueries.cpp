@@ -40,6 +40,17 @@ std::optional<Schedule::Location> Schedule::locate(Value tensor,
   return Location{viewOf(tensor), viewOf(tensor)->distanceTo(index)};
 }
 
+Shape Schedule::depthStrides(const Contraction &contraction) const {
+  Index k = anyIndex(contraction.depth);
+  Index index = contraction.lhsIndex(anyIndex(contraction.batches),
+                                     anyIndex({contraction.rows}).front(), k);
+  Size distance = locate(contraction.lhs(), index)->distance;
+  Shape strides;
+  for (const Size &symbol : k)
+    strides.push_back(*distance.coefficientOf(symbol));
+  return strides;
+}
+
 namespace {
 
 struct ReadWalker {

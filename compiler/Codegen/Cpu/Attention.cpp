@@ -5,12 +5,12 @@
 // each NaN and infinity the effect that it has in the composite's body.
 // Only a weight that would be subnormal differs: it is 0.
 #include "compiler/Codegen/Common/Attention.h"
-#include "compiler/Codegen/Cpu/Evaluator.h"
-#include "compiler/Codegen/Cpu/Formulas.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
 #include "compiler/Codegen/Cpu/Shuffles.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Codegen/Cpu/Tiles.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
+#include "compiler/Codegen/Kernel/Formulas.h"
 
 using namespace mlir;
 
@@ -24,7 +24,7 @@ namespace {
 
 class AttentionKernel {
 public:
-  AttentionKernel(Plan &plan, const Step &step);
+  AttentionKernel(CpuPlan &plan, const Step &step);
 
 private:
   View packKeysAndValues();
@@ -40,10 +40,10 @@ private:
                  const Size &end);
   void emitItem(const Size &item);
 
-  Plan &plan;
+  CpuPlan &plan;
   const Step &step;
   Attention attention;
-  KernelBuilder code;
+  CpuKernel code;
   Evaluator evaluator;
   Formulas f;
 
@@ -60,11 +60,6 @@ private:
 
 } // namespace
 
-static Index join(Index batch, const Size &row, const Size &column) {
-  batch.insert(batch.end(), {row, column});
-  return batch;
-}
-
 View AttentionKernel::packKeysAndValues() {
   Size count = product(batches);
   View view{plan.schedule.addBuffer({Buffer::Role::Temporary,
@@ -74,7 +69,7 @@ View AttentionKernel::packKeysAndValues() {
                                      {count, packedSize}}),
             0,
             {}};
-  KernelBuilder packer(plan, step.stage, code.width, "packing");
+  CpuKernel packer(plan, step.stage, code.width, "packing");
   Pointer target = packer.output(view);
   auto pack = [&](const Unpacked &source, const Size &start) {
     packer.loop(0, ceilDiv(source.columns, code.width), [&](const Size &panel) {
@@ -182,11 +177,8 @@ Value AttentionKernel::scoreRow(const Index &batch, const Size &query,
         Value score = f(Mul, {code.load(scores.base, scores.offset + key),
                               f.number(attention.scale)});
         if (attention.bias) {
-          const Shape &shape = plan.schedule.sizes.shapeOf(attention.bias);
           Index index =
-              ArrayRef(join(batch, query, key)).take_back(shape.size());
-          for (auto [at, size] : llvm::zip_equal(index, shape))
-            at = size.equals(1) ? Size(0) : at;
+              attention.biasIndex(join(batch, query, key), plan.schedule.sizes);
           score = f(Add, {score, evaluator.read(attention.bias, index)});
         }
         code.store(score, scores.base, scores.offset + key);
@@ -295,7 +287,7 @@ void AttentionKernel::emitItem(const Size &item) {
   });
 }
 
-AttentionKernel::AttentionKernel(Plan &plan, const Step &step)
+AttentionKernel::AttentionKernel(CpuPlan &plan, const Step &step)
     : plan(plan), step(step), attention(*Attention::of(step.chain.anchor)),
       code(plan, step.stage, defaultWidth(plan)), evaluator(code), f(code) {
   const SizeAnalysis &sizes = plan.schedule.sizes;
@@ -321,7 +313,7 @@ AttentionKernel::AttentionKernel(Plan &plan, const Step &step)
               [&](const Size &item) { emitItem(item); });
 }
 
-void emitAttention(Plan &plan, const Step &step) {
+void emitAttention(CpuPlan &plan, const Step &step) {
   AttentionKernel kernel(plan, step);
 }
 

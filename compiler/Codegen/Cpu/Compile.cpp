@@ -1,8 +1,11 @@
-#include "compiler/Codegen/Cpu/Generate.h"
-#include "compiler/Codegen/Cpu/ObjectEmitter.h"
+#include "compiler/Codegen/Cpu/Compile.h"
+
+#include "compiler/Codegen/Common/Contraction.h"
+#include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Codegen/Host/ObjectEmitter.h"
+#include "compiler/Core/Core.h"
 
 #include "mlir/IR/Threading.h"
-#include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/BLAKE3.h"
 
@@ -10,11 +13,39 @@ using namespace mlir;
 
 namespace taper::codegen {
 
-static FailureOr<std::string> compile(ModuleOp module, const CpuTarget &target,
-                                      Effort effort) {
-  if (failed(verify(module)) || failed(lowerToLlvm(module)))
-    return failure();
-  return emitObject(module, target, effort);
+static StringRef emitStep(CpuPlan &plan, const Step &step) {
+  Operation *anchor = step.chain.anchor;
+  if (anchor && suitsWinograd(plan, anchor)) {
+    emitWinograd(plan, step);
+    return "winograd";
+  }
+  if (step.kind == Step::Kind::Border)
+    emitBorder(plan, step);
+  else if (step.kind == Step::Kind::Copy)
+    emitMap(plan, step);
+  else if (isa_and_present<core::CompositeOp>(anchor))
+    emitAttention(plan, step);
+  else if (anchor && isContraction(anchor, plan.schedule.staging))
+    emitContraction(plan, step);
+  else if (anchor)
+    emitReduction(plan, step);
+  else if (step.tensor.getDefiningOp<core::ArgsortOp>())
+    emitArgsort(plan, step);
+  else if (step.tensor.getDefiningOp<core::ScanOp>())
+    emitScan(plan, step);
+  else if (step.tensor.getDefiningOp<core::ScatterOp>())
+    emitScatter(plan, step);
+  else
+    emitMap(plan, step);
+  return {};
+}
+
+FailureOr<Generated> generateForCpu(ModuleOp module, const CpuTarget &target) {
+  auto emit = [&](Plan &plan, const Step &step) {
+    CpuPlan own{plan, Machine::of(target)};
+    return emitStep(own, step);
+  };
+  return generate(module, {/*isForGpu=*/false, emit});
 }
 
 static FailureOr<std::string> compileKernel(StringRef name, ModuleOp module,
@@ -28,7 +59,8 @@ static FailureOr<std::string> compileKernel(StringRef name, ModuleOp module,
   if (std::optional<std::string> object =
           cache ? cache->find(key) : std::nullopt)
     return *object;
-  FailureOr<std::string> object = compile(module, target, Effort::Optimised);
+  FailureOr<std::string> object =
+      compileObject(module, target, Effort::Optimised);
   if (cache && succeeded(object))
     cache->store(key, *object);
   return object;
@@ -37,8 +69,8 @@ static FailureOr<std::string> compileKernel(StringRef name, ModuleOp module,
 FailureOr<Artifact> compileForCpu(ModuleOp module, const CpuTarget &target,
                                   ObjectCache *cache) {
   MLIRContext *context = module.getContext();
-  loadCpuDialects(*context);
-  FailureOr<Generated> generated = generate(module, target);
+  loadCodeDialects(*context);
+  FailureOr<Generated> generated = generateForCpu(module, target);
   if (failed(generated))
     return failure();
 
@@ -52,7 +84,7 @@ FailureOr<Artifact> compileForCpu(ModuleOp module, const CpuTarget &target,
         auto [name, code] = jobs[job];
         FailureOr<std::string> object =
             job ? compileKernel(name, code, target, cache)
-                : compile(code, target, Effort::Quick);
+                : compileObject(code, target, Effort::Quick);
         if (failed(object))
           return failure();
         artifact.objects[job] = std::move(*object);

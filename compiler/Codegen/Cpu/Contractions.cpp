@@ -4,11 +4,12 @@
 // with the same rows, which stay in the cache, and the next panel, which was
 // prefetched meanwhile. An item is one tile, so that threads finish together,
 // unless it has to pack its panel first.
-#include "compiler/Codegen/Cpu/Arithmetic.h"
-#include "compiler/Codegen/Cpu/Evaluator.h"
+#include "compiler/Codegen/Cpu/Prefetches.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Codegen/Cpu/Tiles.h"
 #include "compiler/Codegen/Cpu/Tiling.h"
+#include "compiler/Codegen/Kernel/Arithmetic.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
 #include "compiler/Export/Linalg/ScalarLowering.h"
 
 using namespace mlir;
@@ -31,7 +32,7 @@ struct Position {
 
 class ContractionKernel {
 public:
-  ContractionKernel(Plan &plan, const Step &step, const Tiling &tiling);
+  ContractionKernel(CpuPlan &plan, const Step &step, const Tiling &tiling);
 
 private:
   bool isRhsSmall() const;
@@ -59,7 +60,7 @@ private:
   void prefetchEpilogue(const Size &firstRow, const Size &height,
                         const Size &panel);
 
-  Plan &plan;
+  CpuPlan &plan;
   const Step &step;
   const Tiling &tiling;
   const Contraction &contraction;
@@ -71,7 +72,7 @@ private:
   Shape items;
   /// The packed right operand; without it, each item packs its own panel.
   std::optional<View> packed;
-  KernelBuilder code;
+  CpuKernel code;
   Evaluator evaluator;
 
   // The state of the item and of the tile being emitted.
@@ -130,7 +131,7 @@ View ContractionKernel::packAhead(Stage stage) {
                                      {count, tiling.panelSize}}),
             0,
             {}};
-  KernelBuilder packer(plan, stage, tiling.lanes, "packing");
+  CpuKernel packer(plan, stage, tiling.lanes, "packing");
   packer.launch(count, tiling.depth * tiling.vectors * 2,
                 [&](const Size &item) {
                   Index index = packer.decode(item, shape);
@@ -198,7 +199,7 @@ bool ContractionKernel::isLhsStreamed() const {
       contraction.lhsIndex(anyIndex(contraction.batches), row,
                            Index(contraction.depth.size())));
   std::optional<Size> stride = at.distance.coefficientOf(row);
-  return evaluator.isLarge(*at.view) && stride && stride->equals(tiling.depth);
+  return isLarge(code, *at.view) && stride && stride->equals(tiling.depth);
 }
 
 /// Fetches as much of the next tile's rows as `count` steps read of this one's.
@@ -358,8 +359,8 @@ void ContractionKernel::prefetchEpilogue(const Size &firstRow,
   code.loop(0, height, [&](const Size &offset) {
     Size row = code.name(firstRow + offset, 0, contraction.rows - 1);
     for (int64_t column = 0; column < tiling.width; column += line)
-      evaluator.prefetchFinish(
-          step,
+      prefetchFinish(
+          code, step,
           contraction.resultIndex(batch, row, panel * tiling.width + column));
   });
 }
@@ -425,7 +426,7 @@ void ContractionKernel::emitItem(const Size &item) {
   code.loop(0, count, [&](const Size &at) { computeTile(block, at, panel); });
 }
 
-ContractionKernel::ContractionKernel(Plan &plan, const Step &step,
+ContractionKernel::ContractionKernel(CpuPlan &plan, const Step &step,
                                      const Tiling &tiling)
     : plan(plan), step(step), tiling(tiling), contraction(tiling.contraction),
       sumType(lowering::toSignless(tiling.sumType)),
@@ -444,7 +445,7 @@ ContractionKernel::ContractionKernel(Plan &plan, const Step &step,
               [&](const Size &item) { emitItem(item); });
 }
 
-void emitContraction(Plan &plan, const Step &step) {
+void emitContraction(CpuPlan &plan, const Step &step) {
   Tiling tiling(plan, step.chain.anchor);
   ContractionKernel kernel(plan, step, tiling);
 }

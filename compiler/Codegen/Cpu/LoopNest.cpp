@@ -44,7 +44,7 @@ bool LoopNest::isWorthVectors() const {
   return !innerSize.isConstant() || innerSize.constantTerm() >= 4;
 }
 
-void LoopNest::launch(KernelBuilder &code, bool useLanes, const Size &work,
+void LoopNest::launch(CpuKernel &code, bool useLanes, const Size &work,
                       function_ref<void(const Index &)> body) const {
   // An item is a row, or a piece of a long one, so that threads can share it.
   constexpr int64_t itemWork = 1024;

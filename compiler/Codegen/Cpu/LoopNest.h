@@ -1,12 +1,12 @@
 // Visits every index of a shape, across threads and lanes.
 #pragma once
 
-#include "compiler/Codegen/Cpu/Kernel.h"
+#include "compiler/Codegen/Cpu/CpuKernel.h"
 
 namespace taper::codegen {
 
 /// The lanes of a kernel that is no contraction: as many as fit f32 values.
-inline int64_t defaultWidth(const Plan &plan) {
+inline int64_t defaultWidth(const CpuPlan &plan) {
   return plan.machine.vectorBytes / 4;
 }
 
@@ -30,7 +30,7 @@ public:
   bool isWorthVectors() const;
 
   /// Launches `code` over all indices. One costs about `work` cycles.
-  void launch(KernelBuilder &code, bool useLanes, const Size &work,
+  void launch(CpuKernel &code, bool useLanes, const Size &work,
               llvm::function_ref<void(const Index &)> body) const;
 
   Shape outerShape;

@@ -1,8 +1,8 @@
 // Kernels that compute each element on its own.
-#include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
 #include "compiler/Codegen/Cpu/Shuffles.h"
 #include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
 #include "compiler/Core/Core.h"
 
 using namespace mlir;
@@ -13,7 +13,7 @@ using ComputeElement = function_ref<Value(const Index &)>;
 
 /// Computes squares of elements with the lanes along the outer axis `across`,
 /// and stores their transposes.
-static void launchTransposed(KernelBuilder &code, const LoopNest &nest,
+static void launchTransposed(CpuKernel &code, const LoopNest &nest,
                              size_t across, const View &destination,
                              ComputeElement compute) {
   constexpr int64_t squaresInItem = 8;
@@ -69,7 +69,7 @@ static void launchTransposed(KernelBuilder &code, const LoopNest &nest,
   });
 }
 
-void emitMap(Plan &plan, const Step &step) {
+void emitMap(CpuPlan &plan, const Step &step) {
   const Schedule &schedule = plan.schedule;
   bool defines = step.kind == Step::Kind::Compute;
   auto countGathers = [&](const Index &index, const Size &symbol) {
@@ -81,7 +81,7 @@ void emitMap(Plan &plan, const Step &step) {
     return countScattered(step.destination, index, symbol) +
            countGathers(index, symbol);
   });
-  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  CpuKernel code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
   auto compute = [&](const Index &index) {
     return defines ? evaluator.compute(step.tensor.getDefiningOp(), index)
@@ -119,7 +119,7 @@ void emitMap(Plan &plan, const Step &step) {
   });
 }
 
-void emitBorder(Plan &plan, const Step &step) {
+void emitBorder(CpuPlan &plan, const Step &step) {
   auto pad = step.tensor.getDefiningOp<core::PadOp>();
   const SizeAnalysis &sizes = plan.schedule.sizes;
   const Shape &shape = sizes.shapeOf(pad),
@@ -136,7 +136,7 @@ void emitBorder(Plan &plan, const Step &step) {
   Size stride = step.destination.strides[along], length = shape[along] * stride;
   Shape rows = permute(shape, outer);
 
-  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  CpuKernel code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
   Size work = floorDiv(stride, code.width) + 8;
   code.launch(product(rows), work, [&](const Size &row) {

@@ -5,12 +5,13 @@
 // into chunks, whose size does not depend on the threads, and a second kernel
 // combines the chunks' sums.
 #include "compiler/Codegen/Common/Reduction.h"
-#include "compiler/Codegen/Cpu/Arithmetic.h"
-#include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
+#include "compiler/Codegen/Cpu/Prefetches.h"
 #include "compiler/Codegen/Cpu/Shuffles.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Codegen/Cpu/Tiles.h"
+#include "compiler/Codegen/Kernel/Arithmetic.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
 #include "compiler/Core/Core.h"
 
 using namespace mlir;
@@ -21,12 +22,12 @@ namespace {
 
 class ReductionKernel {
 public:
-  ReductionKernel(Plan &plan, const Step &step);
+  ReductionKernel(CpuPlan &plan, const Step &step);
 
 private:
   ReadPattern patternOf(const Index &result, const Index &k,
                         const Size &symbol) const;
-  Order depthOrder() const;
+  Order depthOrder() const { return reduction.orderDepth(schedule.layout); }
   Type chooseSumType(const Size &terms) const;
   Value identity();
   Value accumulate(Value sum, const Index &result, const Index &k);
@@ -46,11 +47,11 @@ private:
   void launchChunksAlong(const LoopNest &results, const LoopNest &depth);
   void launchTotals(const LoopNest &results, const View &partials);
 
-  Plan &plan;
+  CpuPlan &plan;
   const Step &step;
   const Schedule &schedule;
   Reduction reduction;
-  KernelBuilder code;
+  CpuKernel code;
   Evaluator evaluator;
   Type element, sumType;
 };
@@ -66,18 +67,6 @@ ReadPattern ReductionKernel::patternOf(const Index &result, const Index &k,
     total.scattered += pattern.scattered;
   }
   return total;
-}
-
-Order ReductionKernel::depthOrder() const {
-  auto reduce = dyn_cast<core::ReduceOp>(reduction.op);
-  if (!reduce)
-    return rowMajor(reduction.depth.size());
-  Order order;
-  ArrayRef<int64_t> axes = reduce.getAxes();
-  for (int64_t axis : schedule.layout.orderOf(reduce.getInput()))
-    if (const int64_t *found = llvm::find(axes, axis); found != axes.end())
-      order.push_back(found - axes.begin());
-  return order;
 }
 
 /// A long f32 sum would lose its later terms, so it is kept in f64.
@@ -179,7 +168,7 @@ void ReductionKernel::launchNeighbours(int64_t count) {
 
 void ReductionKernel::prefetch(const Index &result, const Index &k) {
   for (const auto &[tensor, index] : reduction.factorsAt(result, k))
-    evaluator.prefetch(tensor, index);
+    prefetchRead(code, tensor, index);
 }
 
 /// Adds the terms that lie in `count` vectors from `first` of one row.
@@ -339,7 +328,7 @@ void ReductionKernel::launchTotals(const LoopNest &results,
                                    const View &partials) {
   Size chunks = schedule.buffers[partials.buffer].shape.back();
   Type totalType = sumType.isF64() ? sumType : chooseSumType(chunks);
-  KernelBuilder totals(plan, step.stage, code.width, "totals");
+  CpuKernel totals(plan, step.stage, code.width, "totals");
   Evaluator finisher(totals);
   auto add = [&](const Index &result, const Size &chunk, Value total) {
     Value sum = totals.load(totals.input(partials),
@@ -365,7 +354,7 @@ void ReductionKernel::launchTotals(const LoopNest &results,
 
 //===-- The choice --------------------------------------------------------===//
 
-ReductionKernel::ReductionKernel(Plan &plan, const Step &step)
+ReductionKernel::ReductionKernel(CpuPlan &plan, const Step &step)
     : plan(plan), step(step), schedule(plan.schedule),
       reduction(step.chain.anchor, schedule.sizes),
       code(plan, step.stage, defaultWidth(plan)), evaluator(code),
@@ -436,7 +425,7 @@ ReductionKernel::ReductionKernel(Plan &plan, const Step &step)
       });
 }
 
-void emitReduction(Plan &plan, const Step &step) {
+void emitReduction(CpuPlan &plan, const Step &step) {
   ReductionKernel kernel(plan, step);
 }
 

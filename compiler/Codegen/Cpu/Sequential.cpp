@@ -1,15 +1,15 @@
 // Kernels whose elements depend on the order in which they are visited.
-#include "compiler/Codegen/Cpu/Arithmetic.h"
-#include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
 #include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Codegen/Kernel/Arithmetic.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
 #include "compiler/Core/Core.h"
 
 using namespace mlir;
 
 namespace taper::codegen {
 
-void emitScan(Plan &plan, const Step &step) {
+void emitScan(CpuPlan &plan, const Step &step) {
   auto scan = step.tensor.getDefiningOp<core::ScanOp>();
   Shape lines = plan.schedule.sizes.shapeOf(scan);
   Size length = std::exchange(lines[scan.getAxis()], 1);
@@ -24,7 +24,7 @@ void emitScan(Plan &plan, const Step &step) {
       nest.isWorthVectors() &&
       !countScattered(step.destination,
                       nest.indexAt(anyIndex(nest.outerShape), inner), inner);
-  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  CpuKernel code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
   nest.launch(code, useLanes, 4 * length, [&](Index index) {
     Value start =
@@ -47,7 +47,7 @@ void emitScan(Plan &plan, const Step &step) {
 
 /// The destination is the input or a copy of it. Updates may collide, so
 /// one thread applies them, in order.
-void emitScatter(Plan &plan, const Step &step) {
+void emitScatter(CpuPlan &plan, const Step &step) {
   auto scatter = step.tensor.getDefiningOp<core::ScatterOp>();
   const SizeAnalysis &sizes = plan.schedule.sizes;
   const Shape &shape = sizes.shapeOf(scatter.getUpdates());
@@ -57,14 +57,12 @@ void emitScatter(Plan &plan, const Step &step) {
   bool useLanes = indicesEnd < shape.size() && estimate(shape.back()) >= 4;
   // A call that fails must leave its arguments as they were.
   const Buffer &buffer = plan.schedule.buffers[step.destination.buffer];
-  bool isArgument =
-      buffer.role == Buffer::Role::Input &&
-      plan.segment.inputs[buffer.number].kind == Port::Kind::Signature;
+  bool isArgument = plan.isArgument(step.destination);
   if (isArgument && useLanes)
     useLanes = step.destination.strides.back().equals(1) &&
                scatter.getAxes().back() + 1 != scatter.getType().getRank();
 
-  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  CpuKernel code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
   auto ifPreserved = [&](const Size &offset, const Size &count,
                          function_ref<void()> write) {

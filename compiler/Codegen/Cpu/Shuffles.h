@@ -1,7 +1,7 @@
 // Moves elements between the lanes of vectors.
 #pragma once
 
-#include "compiler/Codegen/Cpu/CodeBuilder.h"
+#include "compiler/Codegen/Kernel/CodeBuilder.h"
 
 namespace taper::codegen {
 

@@ -1,8 +1,8 @@
 // Sorts each line of a tensor in a thread's scratch memory.
-#include "compiler/Codegen/Cpu/Arithmetic.h"
-#include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
 #include "compiler/Codegen/Cpu/Templates.h"
+#include "compiler/Codegen/Kernel/Arithmetic.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
 #include "compiler/Core/Core.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,24 +12,6 @@ using namespace mlir;
 namespace taper::codegen {
 
 using Predicate = arith::CmpIPredicate;
-
-/// An i64 whose signed order is that of `core.argsort`.
-static Value toKey(CodeBuilder &code, Value value, Type element) {
-  ImplicitLocOpBuilder &b = code.b;
-  if (element.isUnsignedInteger(64))
-    return arith::XOrIOp::create(b, value, code.index(INT64_MIN));
-  if (!isa<FloatType>(element))
-    return code.toWord(value, element.isSignedInteger());
-  Value wide = emitConversion(code, value, element, b.getF64Type());
-  Value bits = code.toWord(wide);
-  Value magnitude = arith::AndIOp::create(b, bits, code.index(INT64_MAX));
-  Value key = arith::SelectOp::create(
-      b, arith::CmpIOp::create(b, Predicate::slt, bits, code.index(0)),
-      arith::SubIOp::create(b, code.index(0), magnitude), magnitude);
-  return arith::SelectOp::create(
-      b, arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, wide, wide),
-      code.index(INT64_MAX), key);
-}
 
 /// Merges the neighbouring runs of `run` entries at `from` into those at `to`.
 /// An entry is a key and a position. No branch depends on the data.
@@ -142,7 +124,7 @@ static std::optional<int64_t> countWanted(core::ArgsortOp sort) {
   return wanted;
 }
 
-void emitArgsort(Plan &plan, const Step &step) {
+void emitArgsort(CpuPlan &plan, const Step &step) {
   auto sort = step.tensor.getDefiningOp<core::ArgsortOp>();
   int64_t axis = sort.getAxis();
   Shape lines = plan.schedule.sizes.shapeOf(sort);
@@ -155,7 +137,7 @@ void emitArgsort(Plan &plan, const Step &step) {
     wanted.reset();
   Size count = wanted ? min(length, *wanted) : length;
 
-  KernelBuilder code(plan, step.stage, defaultWidth(plan));
+  CpuKernel code(plan, step.stage, defaultWidth(plan));
   Evaluator evaluator(code);
   // Each half has a spare entry, since a merge reads the one after a spent run.
   Size half = 2 * (length + 1);
@@ -164,11 +146,8 @@ void emitArgsort(Plan &plan, const Step &step) {
       code, /*useLanes=*/false, (wanted ? 8 : 64) * length, [&](Index index) {
         auto keyAt = [&](const Size &at) -> Value {
           index[axis] = at;
-          Value key = toKey(code, evaluator.read(sort.getInput(), index),
-                            elementOf(sort.getInput()));
-          if (!sort.getDescending())
-            return key;
-          return arith::XOrIOp::create(code.b, key, code.index(-1));
+          return emitSortKey(code, evaluator.read(sort.getInput(), index),
+                             elementOf(sort.getInput()), sort.getDescending());
         };
         code.loop(0, count, [&](const Size &at) {
           code.store(keyAt(at), entries, 2 * at);

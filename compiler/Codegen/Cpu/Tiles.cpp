@@ -1,8 +1,8 @@
 #include "compiler/Codegen/Cpu/Tiles.h"
 
-#include "compiler/Codegen/Cpu/Evaluator.h"
-#include "compiler/Codegen/Cpu/Formulas.h"
 #include "compiler/Codegen/Cpu/Shuffles.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
+#include "compiler/Codegen/Kernel/Formulas.h"
 
 using namespace mlir;
 
@@ -68,7 +68,7 @@ static bool runsAlongDepth(const Schedule &schedule, const Unpacked &source) {
          schedule.readPattern(source.tensor, index, column).scattered;
 }
 
-void packPanel(KernelBuilder &code, const Unpacked &source, int64_t vectors,
+void packPanel(CpuKernel &code, const Unpacked &source, int64_t vectors,
                const Size &panel, const Pointer &packed, const Size &offset) {
   int64_t width = vectors * code.width;
   auto rowAt = [&](const Size &k) {

@@ -1,7 +1,7 @@
 // The parts of a matrix product that its templates share.
 #pragma once
 
-#include "compiler/Codegen/Cpu/Kernel.h"
+#include "compiler/Codegen/Cpu/CpuKernel.h"
 
 namespace taper::codegen {
 
@@ -45,7 +45,7 @@ struct Unpacked {
 
 /// Packs panel number `panel`, which is `vectors` wide, to `offset`. Halves are
 /// widened.
-void packPanel(KernelBuilder &code, const Unpacked &source, int64_t vectors,
+void packPanel(CpuKernel &code, const Unpacked &source, int64_t vectors,
                const Size &panel, const Pointer &packed, const Size &offset);
 
 } // namespace taper::codegen

@@ -1,14 +1,14 @@
 #include "compiler/Codegen/Cpu/Tiling.h"
 
-#include "compiler/Codegen/Cpu/Arithmetic.h"
-#include "compiler/Codegen/Cpu/Evaluator.h"
 #include "compiler/Codegen/Cpu/Tiles.h"
+#include "compiler/Codegen/Kernel/Arithmetic.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
 
 using namespace mlir;
 
 namespace taper::codegen {
 
-Tiling::Tiling(const Plan &plan, Operation *op)
+Tiling::Tiling(const CpuPlan &plan, Operation *op)
     : contraction(op, plan.schedule.sizes),
       element(elementOf(op->getResult(0))), sumType(widened(element)),
       lanes(plan.machine.vectorBytes /
@@ -60,13 +60,7 @@ void Tiling::chooseTile(const Machine &machine) {
 }
 
 void Tiling::orderDepth(const Schedule &schedule) {
-  Index k = anyIndex(contraction.depth);
-  Index index = contraction.lhsIndex(anyIndex(contraction.batches),
-                                     anyIndex({contraction.rows}).front(), k);
-  Size distance = schedule.locate(contraction.lhs(), index)->distance;
-  Shape strides;
-  for (const Size &symbol : k)
-    strides.push_back(*distance.coefficientOf(symbol));
+  Shape strides = schedule.depthStrides(contraction);
   depthOrder = byFallingStride(strides);
 
   for (int64_t axis : depthOrder) {
@@ -89,7 +83,7 @@ Size Tiling::panelRow(const Index &k) const {
   return row;
 }
 
-void packPanel(KernelBuilder &code, const Tiling &tiling, const Index &batch,
+void packPanel(CpuKernel &code, const Tiling &tiling, const Index &batch,
                const Size &panel, const Pointer &packed, const Size &offset) {
   const Contraction &contraction = tiling.contraction;
   auto indexOf = [&](const Size &k, const Size &column) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/Codegen/Common/Contraction.h"
-#include "compiler/Codegen/Cpu/Kernel.h"
+#include "compiler/Codegen/Cpu/CpuKernel.h"
 
 namespace taper::codegen {
 
@@ -11,7 +11,7 @@ namespace taper::codegen {
 /// registers. It broadcasts elements of the left operand from where they lie,
 /// and reads the right one from a panel: the tile's columns, packed row by row.
 struct Tiling {
-  Tiling(const Plan &plan, mlir::Operation *op);
+  Tiling(const CpuPlan &plan, mlir::Operation *op);
 
   /// The row of a panel that holds the right operand's elements at `k`.
   Size panelRow(const Index &k) const;
@@ -42,7 +42,7 @@ private:
 };
 
 /// Emits the packing of one panel to `offset` in `packed`.
-void packPanel(KernelBuilder &code, const Tiling &tiling, const Index &batch,
+void packPanel(CpuKernel &code, const Tiling &tiling, const Index &batch,
                const Size &panel, const Pointer &packed, const Size &offset);
 
 } // namespace taper::codegen

@@ -9,11 +9,11 @@
 // A NaN or an infinity would spread over its whole patch, and rounding errors
 // do. So a patch that is not finite is summed again, directly, and so is the
 // row of an output that is faint beside the others of its patch.
-#include "compiler/Codegen/Cpu/Evaluator.h"
-#include "compiler/Codegen/Cpu/Formulas.h"
 #include "compiler/Codegen/Cpu/LoopNest.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Codegen/Cpu/Tiles.h"
+#include "compiler/Codegen/Kernel/Evaluator.h"
+#include "compiler/Codegen/Kernel/Formulas.h"
 #include "compiler/Core/Core.h"
 
 using namespace mlir;
@@ -97,7 +97,7 @@ namespace {
 
 class WinogradKernels {
 public:
-  WinogradKernels(Plan &plan, const Step &step);
+  WinogradKernels(CpuPlan &plan, const Step &step);
 
 private:
   void chooseTile();
@@ -105,15 +105,15 @@ private:
   void packFilter();
   Index locate(CodeBuilder &code, int64_t axis, const Size &first) const;
   void transformPatches();
-  void transformTaps(KernelBuilder &code, const Size &row, const Rows &taps,
+  void transformTaps(CpuKernel &code, const Size &row, const Rows &taps,
                      const Size &depth, const Rows &result);
   void multiplyAndFinish();
-  void finishPatch(KernelBuilder &code, const Size &patch, const Size &panel,
+  void finishPatch(CpuKernel &code, const Size &patch, const Size &panel,
                    const Rows &points);
-  Values sumDirectly(KernelBuilder &code, Evaluator &evaluator,
-                     const Index &first, const Size &panel);
+  Values sumDirectly(CpuKernel &code, Evaluator &evaluator, const Index &first,
+                     const Size &panel);
 
-  Plan &plan;
+  CpuPlan &plan;
   const Step &step;
   Value input, filter;
   Shape inputShape, resultShape;
@@ -135,7 +135,7 @@ static Shape countPatches(const Shape &result) {
   return {result[0], ceilDiv(result[2], kOut), ceilDiv(result[3], kOut)};
 }
 
-bool suitsWinograd(const Plan &plan, Operation *op) {
+bool suitsWinograd(const CpuPlan &plan, Operation *op) {
   auto convolution = dyn_cast<core::ConvolutionOp>(op);
   auto isOne = [](int64_t step) { return step == 1; };
   if (!plan.machine.allowsWinograd || !convolution ||
@@ -205,7 +205,7 @@ void WinogradKernels::packFilter() {
     index.insert(index.begin(), feature);
     return index;
   };
-  KernelBuilder code(plan, stage, lanes, "packing");
+  CpuKernel code(plan, stage, lanes, "packing");
   code.launch(panels, depth * width / 4, [&](const Size &panel) {
     packPanel(code, {filter, depth, features, indexOf, {}}, width / lanes,
               panel, code.output(packed), packed.distanceTo({panel, 0, 0}));
@@ -230,7 +230,7 @@ void WinogradKernels::transformPatches() {
   // The extra line keeps the points off each other's sets of the cache.
   transformed = addBuffer(step.stage, {blocks, chains, kPoints,
                                        perBlock * kChain + kCacheLine / 4});
-  KernelBuilder code(plan, step.stage, lanes, "transform");
+  CpuKernel code(plan, step.stage, lanes, "transform");
   Evaluator evaluator(code);
   Formulas f(code);
   code.launch(tiles * height, 200 * channels / lanes, [&](const Size &item) {
@@ -262,7 +262,7 @@ void WinogradKernels::transformPatches() {
 }
 
 /// One row of a patch's outputs, from `first`. They share their loads.
-Values WinogradKernels::sumDirectly(KernelBuilder &code, Evaluator &evaluator,
+Values WinogradKernels::sumDirectly(CpuKernel &code, Evaluator &evaluator,
                                     const Index &first, const Size &panel) {
   Index xs = locate(code, 3, first[3]);
   auto addRow = [&](const Size &channel, const Size &y, Values sums) {
@@ -288,7 +288,7 @@ Values WinogradKernels::sumDirectly(KernelBuilder &code, Evaluator &evaluator,
 }
 
 /// `points` has a row of products for each point.
-void WinogradKernels::finishPatch(KernelBuilder &code, const Size &patch,
+void WinogradKernels::finishPatch(CpuKernel &code, const Size &patch,
                                   const Size &panel, const Rows &points) {
   Evaluator evaluator(code);
   Formulas f(code);
@@ -355,7 +355,7 @@ void WinogradKernels::finishPatch(KernelBuilder &code, const Size &patch,
 
 /// Makes one row of the filter's points, for `depth` channels. `taps` has a row
 /// for each channel, and `result` for each point.
-void WinogradKernels::transformTaps(KernelBuilder &code, const Size &row,
+void WinogradKernels::transformTaps(CpuKernel &code, const Size &row,
                                     const Rows &taps, const Size &depth,
                                     const Rows &result) {
   Formulas f(code);
@@ -398,7 +398,7 @@ void WinogradKernels::multiplyAndFinish() {
   constexpr int64_t line = kCacheLine / 4;
   int64_t filterStride = kChain * width + line;
   Size pointStride = tilesPerBlock * height * width + line;
-  KernelBuilder code(plan, step.stage, lanes);
+  CpuKernel code(plan, step.stage, lanes);
   Pointer scratch = code.scratch(code.b.getF32Type(),
                                  kIn * filterStride + kPoints * pointStride);
   Rows filterPoints{scratch, 0, filterStride};
@@ -462,7 +462,7 @@ void WinogradKernels::multiplyAndFinish() {
       });
 }
 
-WinogradKernels::WinogradKernels(Plan &plan, const Step &step)
+WinogradKernels::WinogradKernels(CpuPlan &plan, const Step &step)
     : plan(plan), step(step), input(step.chain.anchor->getOperand(0)),
       filter(step.chain.anchor->getOperand(1)),
       inputShape(plan.schedule.sizes.shapeOf(input)),
@@ -477,7 +477,7 @@ WinogradKernels::WinogradKernels(Plan &plan, const Step &step)
   multiplyAndFinish();
 }
 
-void emitWinograd(Plan &plan, const Step &step) {
+void emitWinograd(CpuPlan &plan, const Step &step) {
   WinogradKernels kernels(plan, step);
 }
 

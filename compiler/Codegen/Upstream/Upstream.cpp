@@ -1,6 +1,6 @@
 #include "compiler/Codegen/Upstream/Upstream.h"
 
-#include "compiler/Codegen/Cpu/ObjectEmitter.h"
+#include "compiler/Codegen/Host/ObjectEmitter.h"
 #include "compiler/Codegen/Upstream/Boundary.h"
 #include "compiler/Core/Element.h"
 #include "compiler/Export/Linalg/Passes.h"
@@ -90,7 +90,7 @@ static void loadDialects(MLIRContext &context) {
   context.appendDialectRegistry(registry);
   context.loadDialect<bufferization::BufferizationDialect,
                       linalg::LinalgDialect, memref::MemRefDialect>();
-  loadCpuDialects(context);
+  loadCodeDialects(context);
 }
 
 /// A formula is hundreds of ops, and LLVM's time is quadratic in the number of

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from taper import hardware
 from taper.device import loading
 
 default_generator = loading.register()
@@ -72,7 +73,21 @@ class device:
 
 def get_device_name(device: Device = None) -> str:
     _index_of(device)
-    return "Taper on the CPU"
+    if (target := get_target()) == "cpu":
+        return "Taper on the CPU"
+    return f"Taper on {next(x.model for x in targets() if x.name == target)}"
+
+
+targets = hardware.targets
+
+
+def get_target() -> str:
+    return _device.get_target()
+
+
+def set_target(target: str) -> None:
+    """Puts the device on one of `targets()`. Call it before making a tensor there."""
+    _device.set_target(hardware.prepare_to_compile(target))
 
 
 def synchronize(device: Device = None) -> None:
@@ -149,7 +164,7 @@ def set_rng_state_all(new_states: list[torch.Tensor]) -> None:
 
 
 def _is_in_bad_fork() -> bool:
-    """`torch.manual_seed` asks. The device goes on working in a forked process."""
+    """`torch.manual_seed` asks. Its generator goes on working in a forked process."""
     return False
 
 
@@ -185,7 +200,7 @@ def reset_accumulated_memory_stats(device: Device = None) -> None:
 
 
 def mem_get_info(device: Device = None) -> tuple[int, int]:
-    """The free and the total bytes of the machine."""
+    """The free and the total bytes of the target."""
     return torch.accelerator.get_memory_info(_index_of(device))
 
 

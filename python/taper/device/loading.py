@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch.utils import backend_registration
 
-from taper import _compiler, _runtime
+from taper import _compiler
 
 NAME = "taper"
 _REBUILD = (
@@ -43,7 +43,6 @@ def register() -> torch.Generator:
 
     backend_registration.rename_privateuse1_backend(NAME)
     _device.register(_compiler.EAGER_COMPILER)
-    _runtime.accept_device_tensors()
     backend_registration.generate_methods_for_privateuse1_backend(for_storage=True)
     generator = torch.Generator(NAME)
     _device.set_default_generator(generator._cdata)  # type: ignore[attr-defined]

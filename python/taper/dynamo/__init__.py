@@ -23,12 +23,13 @@ from torch.fx import GraphModule, Node
 from taper.dynamo import activations, effects, fallback, freezing, keeping
 from taper.dynamo.boxed import Boxed, Constants, SharedMemoryError, selector
 from taper.errors import Error, UnsupportedError
+from taper.hardware import prepare_to_compile
 from taper.importer.captured import Captured, import_captured, specialise
 from taper.importer.destinations import check_destinations
 from taper.importer.types import SYMBOLIC
 from taper.program import Program, check_threads
 
-_OPTIONS = "'fallback', 'freeze' and 'threads'"
+_OPTIONS = "'fallback', 'freeze', 'target' and 'threads'"
 #: How the runtime refuses arguments, which it does before it runs anything.
 _SHARED_MEMORY = "is modified in place, but it shares memory with"
 _LAZY_VIEW = re.compile(r"a lazily (negated|conjugated) view")
@@ -43,21 +44,24 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles a graph that Dynamo has captured. The `options` are `fallback`, `freeze` and
-    `threads`."""
+    """Compiles a graph that Dynamo has captured. The `options` are `fallback`, `freeze`,
+    `target` and `threads`."""
     if mode not in (None, "default"):
         raise Error(f"Taper has no mode {mode!r}; its options are {_OPTIONS}")
     options = dict(options or {})
     falls_back, freeze = _pop_flag(options, "fallback", True), _pop_flag(options, "freeze", False)
-    threads = options.pop("threads", None)
+    threads, target = options.pop("threads", None), options.pop("target", None)
     if options:
         raise Error(f"unknown option {next(iter(options))!r}; Taper has {_OPTIONS}")
     check_threads(threads)
+    target = None if target is None else prepare_to_compile(target)
     check_destinations(graph.graph)
     keeping.keep_assertions(graph)
     frozen = freezing.find_weights(graph, example_inputs) if freeze else set()
     names = list(map(_source_name, graph.graph.find_nodes(op="placeholder")))
-    compile_graph = partial(_compile, names=names, build=_Builder(threads, falls_back).build)
+    compile_graph = partial(
+        _compile, names=names, build=_Builder(threads, target, falls_back).build
+    )
     compiler = aot_autograd(
         inference_compiler=partial(compile_graph, frozen=frozen),
         # A forward graph hands weights to its backward graph, and both must see the same values.
@@ -156,12 +160,14 @@ class _Builder:
     """Compiles a graph whole if it can; else for each set of sizes; else in parts."""
 
     threads: int | None
+    #: None follows the tensors.
+    target: str | None
     falls_back: bool
 
     def build(self, graph: GraphModule, names: Sequence[str], constants: Constants) -> Boxed:
         placeholders = graph.graph.find_nodes(op="placeholder")
         try:
-            return _runner(import_captured(graph, names, constants), self.threads)
+            return _runner(import_captured(graph, names, constants), self.threads, self.target)
         except UnsupportedError as error:
             if not any(_has_symbols(node.meta.get("val")) for node in placeholders):
                 if parts := self._build_parts(graph, graph, names, constants):
@@ -177,7 +183,7 @@ class _Builder:
                 return shared
             values, fixed = {at: inputs[at] for at in positions}, specialise(graph, inputs)
             try:
-                run = _runner(import_captured(fixed, names, values), self.threads)
+                run = _runner(import_captured(fixed, names, values), self.threads, self.target)
             except UnsupportedError:
                 # No size is at fault, so the same cuts serve every size.
                 if shared := self._build_parts(graph, fixed, names, values):
@@ -224,10 +230,17 @@ def _specialised(build: Callable[[Sequence[Any]], Boxed], placeholders: Sequence
     return run
 
 
-def _runner(captured: Captured, threads: int | None) -> Boxed:
-    program = Program(captured.module.compile(threads or 0), threads=threads)
+def _target_of(device: torch.device | None) -> str:
+    if device is None:
+        return "cpu"
+    return torch.get_device_module(device).get_target() if device.type == "taper" else str(device)
+
+
+def _runner(captured: Captured, threads: int | None, target: str | None) -> Boxed:
+    target = target or prepare_to_compile(_target_of(captured.device))
+    program = Program(captured.module.compile(threads or 0, target=target), threads=threads)
     call, select, outputs = program.call_flat, selector(captured.arguments), captured.outputs
-    program._draws_on_device = captured.has_device
+    program._draws_on_device = captured.device is not None and captured.device.type == "taper"
 
     def run(inputs: list[Any]) -> Sequence[Any]:
         try:

@@ -37,8 +37,8 @@ class Captured:
     #: The position among the graph's inputs of each of the function's arguments.
     arguments: list[int]
     outputs: list[Output]
-    #: Whether an input or an output is on the eager device.
-    has_device: bool = False
+    #: That of an input or an output which is not on the CPU.
+    device: torch.device | None = None
 
 
 def import_captured(
@@ -79,7 +79,7 @@ def import_captured(
     returned: Any = graph.graph.output_node().args[0]
     outputs = _Outputs(importer, placeholders, returned)
     makers = list(map(outputs.describe, returned))
-    return Captured(importer.finish(), arguments, makers, outputs.has_device)
+    return Captured(importer.finish(), arguments, makers, outputs.device)
 
 
 def specialise(graph: GraphModule, inputs: Sequence[Any]) -> GraphModule:
@@ -117,7 +117,8 @@ class _Outputs:
         self._sharers = Counter(storage_of(node.meta.get("val")) for node in nodes)
         self._results: dict[object, int] = {}
         traced = (node.meta.get("val") for node in (*placeholders, *nodes))
-        self.has_device = any(isinstance(x, torch.Tensor) and not x.is_cpu for x in traced)
+        tensors = (x for x in traced if isinstance(x, torch.Tensor))
+        self.device = next((x.device for x in tensors if not x.is_cpu), None)
 
     def describe(self, node: object) -> Output:
         if not isinstance(node, Node):
@@ -151,7 +152,7 @@ class _Outputs:
             self._importer.add_result(value, order=order)
         index = self._results[key]
         traced = key.meta.get("val") if isinstance(key, Node) else None
-        if not self.has_device or not isinstance(traced, torch.Tensor):
+        if self.device is None or not isinstance(traced, torch.Tensor):
             return lambda inputs, results: results[index]
         device = traced.device
 

@@ -154,7 +154,7 @@ def _watching(
 
 
 def _devices() -> list[str]:
-    return ["cpu", "taper"] if hasattr(torch, "taper") else ["cpu"]
+    return ["cpu"] + ["cuda"] * torch.cuda.is_initialized() + ["taper"] * hasattr(torch, "taper")
 
 
 @contextmanager

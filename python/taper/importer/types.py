@@ -59,8 +59,10 @@ def expression_of(size: int | torch.SymInt) -> sympy.Expr:
 def type_of(value: object) -> str:
     """The type of a value that a trace recorded."""
     if isinstance(value, torch.Tensor):
-        if value.device.type not in ("cpu", "taper"):
-            raise UnsupportedError(f"unsupported device {value.device}; Taper runs on the CPU")
+        if value.device.type not in ("cpu", "cuda", "taper"):
+            raise UnsupportedError(
+                f"unsupported device {value.device}; Taper takes tensors of cpu, cuda and taper"
+            )
         if value.layout != torch.strided or value.is_nested:
             raise UnsupportedError("unsupported tensor that is sparse or nested")
         if value.dtype not in _DTYPES:

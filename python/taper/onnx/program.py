@@ -43,7 +43,9 @@ class OnnxProgram(Program):
         kwargs: Mapping[str, Any] | None,
         dynamic_shapes: object,
         threads: int | None,
+        target: str = "cpu",
     ) -> None:
+        self.target = target
         model = read_model(source)
         self._interface = interface = Interface(model.proto.graph, dynamic_shapes)
         self._threads, self._state = check_threads(threads), None
@@ -153,7 +155,9 @@ class OnnxProgram(Program):
         return None
 
     def _compile(self, variant: Variant, call: Call, consumes_weights: bool = False) -> Program:
-        compiled = variant.core._native.compile(self._threads, consumes_weights=consumes_weights)
+        compiled = variant.core._native.compile(
+            self._threads, consumes_weights=consumes_weights, target=self.target
+        )
         program = Program(compiled, variant.core._structure, self._threads or None)
         key = call.inputs, variant.needs, make_key(call, variant.needs)
         with self._lock:

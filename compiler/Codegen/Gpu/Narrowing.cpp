@@ -1,0 +1,95 @@
+#include "compiler/Codegen/Gpu/Narrowing.h"
+
+#include "compiler/Codegen/Common/Indexing.h"
+#include "compiler/Core/Core.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+static bool isZeroPad(Operation *op) {
+  auto pad = dyn_cast<core::PadOp>(op);
+  return pad && pad.getValue() &&
+         matchPattern(pad.getValue(), m_PosZeroFloat());
+}
+
+/// The first op before `tensor` that does more than move elements.
+static Operation *findSource(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  while (op && (isView(op) || isZeroPad(op)))
+    op = op->getOperand(0).getDefiningOp();
+  return op;
+}
+
+/// Moves the elements of `source` as those of `findSource(tensor)` are moved.
+static Value moveLike(Value tensor, Value source) {
+  Operation *op = tensor.getDefiningOp();
+  if (!isView(op) && !isZeroPad(op))
+    return source;
+  Value input = moveLike(op->getOperand(0), source);
+  Type element = getElementTypeOrSelf(source);
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Value zero;
+  if (isZeroPad(op)) {
+    auto type = RankedTensorType::get({}, element);
+    zero = core::ConstantOp::create(b, type,
+                                    cast<ElementsAttr>(b.getZeroAttr(type)));
+  }
+  Operation *copy = b.clone(*op);
+  copy->setOperand(0, input);
+  if (zero)
+    cast<core::PadOp>(copy).getValueMutable().assign(zero);
+  copy->getResult(0).setType(core::getTensorType(tensor).clone(element));
+  return copy->getResult(0);
+}
+
+/// What `tensor` was widened from, or null.
+static Value findHalves(Value tensor) {
+  auto cast = dyn_cast_if_present<core::CastOp>(findSource(tensor));
+  if (!cast || !getElementTypeOrSelf(tensor).isF32())
+    return {};
+  Type element = getElementTypeOrSelf(cast.getInput());
+  return element.isF16() || element.isBF16() ? cast.getInput() : Value();
+}
+
+void multiplyHalves(ModuleOp module) {
+  module.walk([](Operation *op) {
+    if (!isa<core::MatmulOp, core::ConvolutionOp>(op))
+      return;
+    Value lhs = findHalves(op->getOperand(0));
+    Value rhs = findHalves(op->getOperand(1));
+    if (!lhs || !rhs || getElementTypeOrSelf(lhs) != getElementTypeOrSelf(rhs))
+      return;
+    op->setOperand(0, moveLike(op->getOperand(0), lhs));
+    op->setOperand(1, moveLike(op->getOperand(1), rhs));
+  });
+}
+
+void roundScalarsOnHost(ModuleOp module) {
+  module.walk([](core::CastOp cast) {
+    Value input = cast.getInput();
+    auto scalar = dyn_cast_if_present<core::FromScalarOp>(findSource(input));
+    Type to = cast.getType().getElementType();
+    if (!scalar || !scalar.getInput().getType().isF64() || !isa<FloatType>(to))
+      return;
+    // The bits travel as an integer, since core has no f32 scalars.
+    ImplicitLocOpBuilder b(scalar.getLoc(), scalar);
+    Value rounded =
+        arith::TruncFOp::create(b, b.getF32Type(), scalar.getInput());
+    Value word = arith::ExtSIOp::create(
+        b, b.getI64Type(),
+        arith::BitcastOp::create(b, b.getI32Type(), rounded));
+    auto of = [](Type element) { return RankedTensorType::get({}, element); };
+    Value bits = core::CastOp::create(
+        b, of(b.getIntegerType(32, true)),
+        core::FromScalarOp::create(b, of(b.getIntegerType(64, true)), word));
+    cast.getInputMutable().assign(
+        moveLike(input, core::BitcastOp::create(b, of(b.getF32Type()), bits)));
+  });
+}
+
+} // namespace taper::codegen

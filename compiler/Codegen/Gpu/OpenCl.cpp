@@ -1,0 +1,188 @@
+// OpenCL's kind of SPIR-V, through LLVM's back end.
+#include "compiler/Codegen/Gpu/Emission.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "llvm/IR/Constants.h"
+#include "llvm/IR/Instructions.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Support/TargetSelect.h"
+
+#include <mutex>
+
+using namespace mlir;
+
+namespace taper::codegen {
+
+namespace {
+
+/// Built-in functions go by their mangled names in OpenCL C.
+class OpenClBackEnd final : public BackEnd {
+public:
+  Value emitGroup(CodeBuilder &code) const override {
+    return code.call("_Z12get_group_idj", code.b.getI64Type(), word(code, 0));
+  }
+  Value emitThread(CodeBuilder &code, int axis) const override {
+    return code.call("_Z12get_local_idj", code.b.getI64Type(),
+                     word(code, axis));
+  }
+  void emitBarrier(CodeBuilder &code) const override {
+    constexpr int localMemoryFence = 1;
+    code.call("_Z7barrierj", Type(), word(code, localMemoryFence));
+  }
+  /// A buffer has no address that the host could add to.
+  Value receivePointer(CodeBuilder &code, Type element) const override {
+    ImplicitLocOpBuilder &b = code.b;
+    Type type = LLVM::LLVMPointerType::get(b.getContext(), kGlobalMemory);
+    Value buffer = code.addParameter(type);
+    return LLVM::GEPOp::create(b, type,
+                               element.isInteger(1) ? b.getI8Type() : element,
+                               buffer, code.addParameter(b.getI64Type()));
+  }
+  std::string nameFunction(StringRef name, Type type,
+                           unsigned arity) const override {
+    return "_Z" + std::to_string(name.size()) + name.str() +
+           std::string(arity, type.isF32() ? 'f' : 'd');
+  }
+  void legalise(ModuleOp kernel) const override;
+  llvm::Expected<std::string>
+  emitCode(llvm::Module &module,
+           ArrayRef<KernelInterface> kernels) const override;
+
+private:
+  static Value word(CodeBuilder &code, int value) {
+    return arith::ConstantIntOp::create(code.b, value, 32);
+  }
+};
+
+} // namespace
+
+static Value constant32(ImplicitLocOpBuilder &b, int64_t value) {
+  return arith::ConstantIntOp::create(b, value, 32);
+}
+
+static Value widenBFloat16(ImplicitLocOpBuilder &b, Value x) {
+  Value bits = arith::ExtUIOp::create(
+      b, b.getI32Type(), arith::BitcastOp::create(b, b.getI16Type(), x));
+  return arith::BitcastOp::create(
+      b, b.getF32Type(), arith::ShLIOp::create(b, bits, constant32(b, 16)));
+}
+
+/// Rounds to the nearest, and ties to even.
+static Value narrowToBFloat16(ImplicitLocOpBuilder &b, Value x) {
+  Value bits = arith::BitcastOp::create(b, b.getI32Type(), x);
+  Value shift = constant32(b, 16), one = constant32(b, 1);
+  Value isOdd =
+      arith::AndIOp::create(b, arith::ShRUIOp::create(b, bits, shift), one);
+  Value bias = arith::AddIOp::create(b, isOdd, constant32(b, 0x7FFF));
+  Value rounded =
+      arith::ShRUIOp::create(b, arith::AddIOp::create(b, bits, bias), shift);
+  Value isNan = arith::CmpFOp::create(b, arith::CmpFPredicate::UNO, x, x);
+  rounded = arith::SelectOp::create(b, isNan, constant32(b, 0x7FC0), rounded);
+  return arith::BitcastOp::create(
+      b, b.getBF16Type(), arith::TruncIOp::create(b, b.getI16Type(), rounded));
+}
+
+/// Makes `op` work on the `wide` form of its `narrow` operands and result.
+static void
+widen(Operation *op, Type narrow, Type wide,
+      function_ref<Value(ImplicitLocOpBuilder &, Value)> widenValue,
+      function_ref<Value(ImplicitLocOpBuilder &, Value)> narrowValue) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  for (OpOperand &operand : op->getOpOperands())
+    if (operand.get().getType() == narrow)
+      operand.set(widenValue(b, operand.get()));
+  Value result = op->getResult(0);
+  if (result.getType() == narrow && !isa<arith::CmpIOp>(op)) {
+    auto uses = llvm::to_vector(llvm::make_pointer_range(result.getUses()));
+    result.setType(wide);
+    b.setInsertionPointAfter(op);
+    Value narrowed = narrowValue(b, result);
+    for (OpOperand *use : uses)
+      use->set(narrowed);
+  }
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op) &&
+      op->getOperand(0).getType() == result.getType()) {
+    result.replaceAllUsesWith(op->getOperand(0));
+    op->erase();
+  }
+}
+
+/// SPIR-V has no bfloat16, which travels as an i16, and no arithmetic on bools.
+void OpenClBackEnd::legalise(ModuleOp kernel) const {
+  Builder types(kernel.getContext());
+  SmallVector<Operation *> ops;
+  kernel.walk([&](Operation *op) {
+    if (isa<arith::ArithDialect>(op->getDialect()) &&
+        !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp>(op))
+      ops.push_back(op);
+  });
+  for (Operation *op : ops)
+    if (isa<arith::CmpIOp, arith::MaxUIOp, arith::MinUIOp, arith::AddIOp,
+            arith::SubIOp, arith::MulIOp, arith::UIToFPOp>(op) &&
+        op->getOperand(0).getType().isInteger(1))
+      widen(
+          op, types.getI1Type(), types.getI32Type(),
+          [](ImplicitLocOpBuilder &b, Value x) -> Value {
+            return arith::ExtUIOp::create(b, b.getI32Type(), x);
+          },
+          [](ImplicitLocOpBuilder &b, Value x) -> Value {
+            return arith::TruncIOp::create(b, b.getI1Type(), x);
+          });
+  for (Operation *op : ops)
+    widen(op, types.getBF16Type(), types.getF32Type(), widenBFloat16,
+          narrowToBFloat16);
+
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](BFloat16Type) { return types.getI16Type(); });
+  replacer.addReplacement([&](FloatAttr number) -> Attribute {
+    if (!number.getType().isBF16())
+      return number;
+    return IntegerAttr::get(types.getI16Type(),
+                            number.getValue().bitcastToAPInt());
+  });
+  replacer.recursivelyReplaceElementsIn(kernel, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+llvm::Expected<std::string>
+OpenClBackEnd::emitCode(llvm::Module &module,
+                        ArrayRef<KernelInterface> kernels) const {
+  // The back end keeps some of its state in globals.
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  LLVMInitializeSPIRVTargetInfo();
+  LLVMInitializeSPIRVTarget();
+  LLVMInitializeSPIRVTargetMC();
+  LLVMInitializeSPIRVAsmPrinter();
+
+  for (llvm::Function &function : module) {
+    if (!function.isDeclaration() || function.isIntrinsic())
+      continue;
+    function.setCallingConv(llvm::CallingConv::SPIR_FUNC);
+    for (llvm::User *user : function.users())
+      cast<llvm::CallInst>(user)->setCallingConv(llvm::CallingConv::SPIR_FUNC);
+  }
+  llvm::LLVMContext &context = module.getContext();
+  for (const KernelInterface &kernel : kernels) {
+    llvm::Function *function = module.getFunction(kernel.name);
+    function->setCallingConv(llvm::CallingConv::SPIR_KERNEL);
+    SmallVector<llvm::Metadata *> sizes;
+    for (int64_t size : {kernel.width, kernel.height, int64_t{1}})
+      sizes.push_back(llvm::ConstantAsMetadata::get(
+          llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), size)));
+    function->setMetadata("reqd_work_group_size",
+                          llvm::MDNode::get(context, sizes));
+  }
+  // Every driver optimises, and LLVM would bring in types that SPIR-V lacks.
+  std::unique_ptr<llvm::TargetMachine> machine =
+      adopt(module, "spirv64v1.0-unknown-unknown", "", "", /*optimises=*/false);
+  return runBackEnd(module, *machine, "function(dce)", /*asText=*/false);
+}
+
+std::unique_ptr<BackEnd> createOpenClBackEnd() {
+  return std::make_unique<OpenClBackEnd>();
+}
+
+} // namespace taper::codegen
