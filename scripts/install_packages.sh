@@ -6,7 +6,7 @@ packages="
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools
   clang-22 lld-22 clang-tidy-22 clang-format-22
   cmake ninja-build ccache libgtest-dev libgomp1 python3-dev python3-venv
-  opencl-c-headers ocl-icd-libopencl1 spirv-tools
+  opencl-c-headers ocl-icd-libopencl1 spirv-headers spirv-tools
 "
 # The tests run AArch64 code under an emulator.
 if [ "$(uname -m)" = x86_64 ]; then

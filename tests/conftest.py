@@ -9,13 +9,14 @@ import taper
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--target", help="compile for this GPU by default, and leave out the other paths' tests"
+        "--target", help="run the tests of the path 'cpu' and of the device on this GPU instead"
     )
 
 
 def pytest_collection_modifyitems(config, items):
     def compiles(item):
-        return not hasattr(item, "callspec") or item.callspec.params.get("path", "cpu") == "cpu"
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return params.get("path") == "cpu" or item.path.parent.name in ("device", "gpu")
 
     if config.getoption("target", None):
         config.hook.pytest_deselected(items=[item for item in items if not compiles(item)])

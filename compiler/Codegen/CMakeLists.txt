@@ -41,6 +41,8 @@ taper_library(TaperCodegen SOURCES
   Gpu/Scans.cpp
   Gpu/Scatters.cpp
   Gpu/Sorting.cpp
+  Gpu/Spirv.cpp
+  Gpu/SpirvModule.cpp
   Gpu/Sums.cpp
   Gpu/Tiles.cpp
   Host/Dialects.cpp
@@ -57,5 +59,12 @@ taper_library(TaperCodegen SOURCES
   Passes.cpp
   LINK TaperCore TaperScalarLowering
 )
+
+find_path(SPIRV_HEADERS spirv/unified1/spirv.hpp)
+if(NOT SPIRV_HEADERS)
+  message(FATAL_ERROR "Taper needs SPIR-V's headers. On Debian or Ubuntu:\n"
+                      "  apt-get install spirv-headers")
+endif()
+target_include_directories(TaperCodegen SYSTEM PRIVATE ${SPIRV_HEADERS})
 
 add_subdirectory(Upstream)

@@ -19,8 +19,8 @@ class Outcome(NamedTuple):
     detail: str = ""
 
 
-def _run_program(source, inputs):
-    return taper.compile(source, threads=1)(*inputs)
+def _run_program(source, inputs, target="cpu"):
+    return taper.compile(source, target=target, threads=1)(*inputs)
 
 
 def _run_stablehlo(program, inputs):
@@ -36,6 +36,7 @@ def _run_stablehlo(program, inputs):
 #: From an exported program and its inputs to its flat results.
 RUNNERS = {
     "cpu": _run_program,
+    "opencl": functools.partial(_run_program, target="opencl"),
     "linalg": lambda program, inputs: _run_program(taper.lower(program, to="linalg"), inputs),
     "stablehlo": _run_stablehlo,
     "tosa": lambda program, inputs: _run_program(taper.lower(program, to="tosa"), inputs),

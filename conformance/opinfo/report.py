@@ -10,6 +10,7 @@ from taper.measured import read_rows
 _DTYPES = ("float64", "float16", "bfloat16", "int64", "int32", "uint8", "bool", "complex64")
 _PATHS = {
     "cpu": "CPU",
+    "opencl": "OpenCL",
     "linalg": "Linalg",
     "stablehlo": "StableHLO",
     "tosa": "TOSA",
@@ -32,6 +33,8 @@ drawn by the seed. It passes if Taper does too, without a fallback. Integers mus
 must match to rtol 1e-4 and atol 1e-5, and other floats to the defaults of `torch.testing`, or lie
 as close to a float64 run as eager's worst element does, in both absolute and relative terms. TOSA
 has its default target.
+
+"OpenCL" runs on Intel's driver for CPUs, as [the page on GPUs](gpu.md#where-it-has-run) says.
 
 An entry passes under "Errors" if `taper.compile` or the program raises for all its error inputs.
 Nearly all of those errors are `torch.export`'s, so the column says little of the definitions' own

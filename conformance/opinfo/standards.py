@@ -4,6 +4,8 @@ import collections
 
 #: The least share of a whole column that must pass, by (dtype, path). It is 85% for the rest.
 FLOORS = {("float32", "cpu"): 0.9, ("float32", "linalg"): 0.9, ("float32", "tosa"): 0.75}
+#: The least share of the entries that pass on the CPU.
+GPU_FLOOR = 0.95
 
 #: The (entry, dtype, path) that differ at seed 0, and why.
 KNOWN_DIFFERENCES = {
@@ -40,3 +42,10 @@ def find_shortfalls(statuses, is_whole):
         floor = FLOORS.get(column, 0.85)
         if counts["pass"] < floor * (counts.total() - counts["uncounted"]):
             yield f"less than {floor:.0%} of {' '.join(column)} passes"
+    on_gpu = [
+        status
+        for (name, dtype, path), status in statuses.items()
+        if path == "opencl" and statuses.get((name, dtype, "cpu")) == "pass"
+    ]
+    if is_whole and on_gpu.count("pass") < GPU_FLOOR * len(on_gpu):
+        yield f"less than {GPU_FLOOR:.0%} of what passes on the CPU passes on OpenCL"

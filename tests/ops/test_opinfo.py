@@ -24,11 +24,20 @@ def process():
         yield pool
 
 
-@pytest.mark.parametrize("cell", random.Random(0).sample(sorted(STATUSES), 40), ids="-".join)
-def test_the_table_is_true(cell, process):
+def draw_cells(count, on_gpu):
+    cells = [cell for cell in sorted(STATUSES) if (cell[2] == "opencl") == on_gpu]
+    return pytest.mark.parametrize("cell", random.Random(0).sample(cells, count), ids="-".join)
+
+
+def check_cell(cell, process):
     name, dtype, path = cell
     outcome = process.submit(checks.check, name, dtype, SEED, path).result()
     assert outcome.status == STATUSES[cell], outcome.detail
+
+
+@draw_cells(40, on_gpu=False)
+def test_the_table_is_true(cell, process):
+    check_cell(cell, process)
 
 
 def test_the_table_meets_the_standards():

@@ -38,9 +38,9 @@ public:
     llvm_unreachable("it has no tensor cores");
   }
 
-  /// The symbol of the function that C calls `name`, on `arity` f32s or f64s.
-  virtual std::string nameFunction(llvm::StringRef name, mlir::Type type,
-                                   unsigned arity) const = 0;
+  /// The symbol of the function that C calls `name`, on f32s or f64s.
+  virtual std::string nameFunction(llvm::StringRef name,
+                                   mlir::Type type) const = 0;
   /// Rewrites what the target lacks, before a kernel leaves `arith`.
   virtual void legalise(mlir::ModuleOp kernel) const {}
   /// Gives what the driver takes.

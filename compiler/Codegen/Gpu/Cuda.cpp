@@ -1,13 +1,16 @@
 // PTX for NVIDIA's GPUs, which their driver assembles.
-#include "compiler/Codegen/Gpu/Emission.h"
+#include "compiler/Codegen/Gpu/BackEnd.h"
+#include "compiler/Codegen/Host/ObjectEmitter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
+#include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
 
@@ -38,7 +41,7 @@ public:
   bool hasTensorCores() const override { return target.capability >= 80; }
   Values multiplyFragments(CodeBuilder &code, Type half, Values lhs, Values rhs,
                            Values sums) const override;
-  std::string nameFunction(StringRef name, Type type, unsigned) const override {
+  std::string nameFunction(StringRef name, Type type) const override {
     return "__nv_" + name.str() + (type.isF32() ? "f" : "");
   }
   llvm::Expected<std::string>
@@ -128,9 +131,14 @@ CudaBackEnd::emitCode(llvm::Module &module,
   StringRef version = capability == 90   ? "+ptx78"
                       : capability == 80 ? "+ptx71"
                                          : "+ptx63";
-  std::unique_ptr<llvm::TargetMachine> machine =
-      adopt(module, "nvptx64-nvidia-cuda", "sm_" + std::to_string(capability),
-            version, /*optimises=*/true);
+  llvm::Triple triple("nvptx64-nvidia-cuda");
+  std::string unused;
+  std::unique_ptr<llvm::TargetMachine> machine(
+      llvm::TargetRegistry::lookupTarget(triple, unused)
+          ->createTargetMachine(triple, "sm_" + std::to_string(capability),
+                                version, {}, std::nullopt));
+  module.setTargetTriple(triple);
+  module.setDataLayout(machine->createDataLayout());
   if (llvm::Error error = linkLibdevice(module))
     return error;
   for (llvm::Function &function : module)
@@ -146,7 +154,8 @@ CudaBackEnd::emitCode(llvm::Module &module,
     // Without it, the assembler would rather spill than take more registers.
     function->addFnAttr("nvvm.minctasm", "1");
   }
-  return runBackEnd(module, *machine, "default<O2>", /*asText=*/true);
+  optimise(module, *machine, "default<O2>");
+  return runBackEnd(module, *machine, llvm::CodeGenFileType::AssemblyFile);
 }
 
 std::unique_ptr<BackEnd> createCudaBackEnd(const GpuTarget &target) {

@@ -6,10 +6,8 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Linker/Linker.h"
-#include "llvm/MC/TargetRegistry.h"
 
 using namespace mlir;
 
@@ -45,9 +43,8 @@ static void adapt(ModuleOp kernel, const BackEnd &backEnd) {
                                         op->getOperand(2));
     } else if (StringRef name = findFunction(op); !name.empty()) {
       Type type = op->getResult(0).getType();
-      replacement = emitCall(
-          b, kernel, backEnd.nameFunction(name, type, op->getNumOperands()),
-          type, op->getOperands());
+      replacement = emitCall(b, kernel, backEnd.nameFunction(name, type), type,
+                             op->getOperands());
     }
     if (replacement) {
       op->getResult(0).replaceAllUsesWith(replacement);
@@ -80,41 +77,6 @@ FailureOr<GpuModule> emitGpuModule(Kernels &kernels,
   if (!code)
     return emitError(loc) << llvm::toString(code.takeError());
   return GpuModule{std::move(*code), std::move(interfaces)};
-}
-
-std::unique_ptr<llvm::TargetMachine> adopt(llvm::Module &module, StringRef name,
-                                           StringRef processor,
-                                           StringRef features, bool optimises) {
-  llvm::Triple triple(name);
-  std::string error;
-  std::unique_ptr<llvm::TargetMachine> machine(
-      llvm::TargetRegistry::lookupTarget(triple, error)
-          ->createTargetMachine(triple, processor, features, {}, std::nullopt,
-                                std::nullopt,
-                                optimises ? llvm::CodeGenOptLevel::Default
-                                          : llvm::CodeGenOptLevel::None));
-  module.setTargetTriple(triple);
-  module.setDataLayout(machine->createDataLayout());
-  return machine;
-}
-
-llvm::Expected<std::string> runBackEnd(llvm::Module &module,
-                                       llvm::TargetMachine &machine,
-                                       StringRef pipeline, bool asText) {
-  if (!pipeline.empty())
-    optimise(module, machine, pipeline);
-  llvm::SmallString<0> code;
-  {
-    llvm::raw_svector_ostream stream(code);
-    llvm::legacy::PassManager passes;
-    if (machine.addPassesToEmitFile(passes, stream, nullptr,
-                                    asText ? llvm::CodeGenFileType::AssemblyFile
-                                           : llvm::CodeGenFileType::ObjectFile))
-      return llvm::createStringError("this LLVM cannot write code for " +
-                                     machine.getTargetTriple().str());
-    passes.run(module);
-  }
-  return std::string(code);
 }
 
 } // namespace taper::codegen

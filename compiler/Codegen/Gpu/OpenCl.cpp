@@ -1,14 +1,9 @@
-// OpenCL's kind of SPIR-V, through LLVM's back end.
-#include "compiler/Codegen/Gpu/Emission.h"
+// Kernels for any OpenCL driver that takes SPIR-V.
+#include "compiler/Codegen/Gpu/BackEnd.h"
+#include "compiler/Codegen/Gpu/Spirv.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "llvm/IR/Constants.h"
-#include "llvm/IR/Instructions.h"
-#include "llvm/IR/Module.h"
-#include "llvm/Support/TargetSelect.h"
-
-#include <mutex>
 
 using namespace mlir;
 
@@ -16,19 +11,16 @@ namespace taper::codegen {
 
 namespace {
 
-/// Built-in functions go by their mangled names in OpenCL C.
 class OpenClBackEnd final : public BackEnd {
 public:
   Value emitGroup(CodeBuilder &code) const override {
-    return code.call("_Z12get_group_idj", code.b.getI64Type(), word(code, 0));
+    return code.call(kSpirvGroup, code.b.getI64Type(), word(code, 0));
   }
   Value emitThread(CodeBuilder &code, int axis) const override {
-    return code.call("_Z12get_local_idj", code.b.getI64Type(),
-                     word(code, axis));
+    return code.call(kSpirvThread, code.b.getI64Type(), word(code, axis));
   }
   void emitBarrier(CodeBuilder &code) const override {
-    constexpr int localMemoryFence = 1;
-    code.call("_Z7barrierj", Type(), word(code, localMemoryFence));
+    code.call(kSpirvBarrier, Type(), {});
   }
   /// A buffer has no address that the host could add to.
   Value receivePointer(CodeBuilder &code, Type element) const override {
@@ -39,15 +31,16 @@ public:
                                element.isInteger(1) ? b.getI8Type() : element,
                                buffer, code.addParameter(b.getI64Type()));
   }
-  std::string nameFunction(StringRef name, Type type,
-                           unsigned arity) const override {
-    return "_Z" + std::to_string(name.size()) + name.str() +
-           std::string(arity, type.isF32() ? 'f' : 'd');
+  std::string nameFunction(StringRef name, Type type) const override {
+    return (kSpirvLibrary + name + (type.isF32() ? ".f32" : ".f64")).str();
   }
   void legalise(ModuleOp kernel) const override;
+  /// It is not optimised, since every driver does that.
   llvm::Expected<std::string>
   emitCode(llvm::Module &module,
-           ArrayRef<KernelInterface> kernels) const override;
+           ArrayRef<KernelInterface> kernels) const override {
+    return writeSpirv(module, kernels);
+  }
 
 private:
   static Value word(CodeBuilder &code, int value) {
@@ -144,41 +137,6 @@ void OpenClBackEnd::legalise(ModuleOp kernel) const {
   replacer.recursivelyReplaceElementsIn(kernel, /*replaceAttrs=*/true,
                                         /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
-}
-
-llvm::Expected<std::string>
-OpenClBackEnd::emitCode(llvm::Module &module,
-                        ArrayRef<KernelInterface> kernels) const {
-  // The back end keeps some of its state in globals.
-  static std::mutex mutex;
-  std::scoped_lock lock(mutex);
-  LLVMInitializeSPIRVTargetInfo();
-  LLVMInitializeSPIRVTarget();
-  LLVMInitializeSPIRVTargetMC();
-  LLVMInitializeSPIRVAsmPrinter();
-
-  for (llvm::Function &function : module) {
-    if (!function.isDeclaration() || function.isIntrinsic())
-      continue;
-    function.setCallingConv(llvm::CallingConv::SPIR_FUNC);
-    for (llvm::User *user : function.users())
-      cast<llvm::CallInst>(user)->setCallingConv(llvm::CallingConv::SPIR_FUNC);
-  }
-  llvm::LLVMContext &context = module.getContext();
-  for (const KernelInterface &kernel : kernels) {
-    llvm::Function *function = module.getFunction(kernel.name);
-    function->setCallingConv(llvm::CallingConv::SPIR_KERNEL);
-    SmallVector<llvm::Metadata *> sizes;
-    for (int64_t size : {kernel.width, kernel.height, int64_t{1}})
-      sizes.push_back(llvm::ConstantAsMetadata::get(
-          llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), size)));
-    function->setMetadata("reqd_work_group_size",
-                          llvm::MDNode::get(context, sizes));
-  }
-  // Every driver optimises, and LLVM would bring in types that SPIR-V lacks.
-  std::unique_ptr<llvm::TargetMachine> machine =
-      adopt(module, "spirv64v1.0-unknown-unknown", "", "", /*optimises=*/false);
-  return runBackEnd(module, *machine, "function(dce)", /*asText=*/false);
 }
 
 std::unique_ptr<BackEnd> createOpenClBackEnd() {

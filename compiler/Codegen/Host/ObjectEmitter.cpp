@@ -79,16 +79,29 @@ emitObject(mlir::ModuleOp module, const CpuTarget &target, Effort effort) {
   if (effort == Effort::Optimised)
     optimise(*code, *machine, kPipeline);
 
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr,
-                                   llvm::CodeGenFileType::ObjectFile))
+  llvm::Expected<std::string> object =
+      runBackEnd(*code, *machine, llvm::CodeGenFileType::ObjectFile);
+  if (!object)
     return mlir::emitError(module.getLoc())
-           << "unsupported target '" << target.triple
-           << "': LLVM cannot write its objects";
-  passes.run(*code);
-  return std::string(object);
+           << llvm::toString(object.takeError());
+  return std::move(*object);
+}
+
+llvm::Expected<std::string> runBackEnd(llvm::Module &module,
+                                       llvm::TargetMachine &machine,
+                                       llvm::CodeGenFileType type) {
+  llvm::SmallString<0> code;
+  llvm::raw_svector_ostream stream(code);
+  {
+    // Text is complete only when its printer dies.
+    llvm::legacy::PassManager passes;
+    if (machine.addPassesToEmitFile(passes, stream, nullptr, type))
+      return llvm::createStringError("unsupported target '" +
+                                     machine.getTargetTriple().str() +
+                                     "': LLVM cannot write its code");
+    passes.run(module);
+  }
+  return std::string(code);
 }
 
 mlir::FailureOr<std::string>

@@ -3,6 +3,9 @@
 
 #include "compiler/Codegen/Codegen.h"
 
+#include "llvm/Support/CodeGen.h"
+#include "llvm/Support/Error.h"
+
 namespace llvm {
 class Module;
 class TargetMachine;
@@ -38,5 +41,9 @@ compileObject(mlir::ModuleOp module, const CpuTarget &target, Effort effort);
 /// Runs passes, named as for LLVM's `opt`.
 void optimise(llvm::Module &module, llvm::TargetMachine &machine,
               llvm::StringRef pipeline);
+
+llvm::Expected<std::string> runBackEnd(llvm::Module &module,
+                                       llvm::TargetMachine &machine,
+                                       llvm::CodeGenFileType type);
 
 } // namespace taper::codegen
