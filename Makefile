@@ -3,10 +3,14 @@
 BIN := .venv/bin
 # Without uv on the PATH, a copy is installed under .cache.
 UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
+# Commands that follow this have an OpenCL driver, which runs on the CPU.
+OPENCL := scripts/with_opencl.sh
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4
 CXX_SOURCES = $(shell find compiler device python runtime tests tools examples benchmarks \
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
-.PHONY: conformance conformance-operators conformance-onnx conformance-models
+.PHONY: conformance conformance-operators conformance-onnx conformance-models conformance-gpu
+.PHONY: bench-opencl pack
 .PHONY: build demo test lint format bench bench-parts bench-device bench-exports bench-onnx lock clean packages
 
 build: build/build.ninja
@@ -17,26 +21,34 @@ demo: build
 	$(BIN)/python examples/demo.py
 
 # The suites all run, even if one fails. The device changes PyTorch for good, so it runs apart.
-test: build
+test: build .cache/opencl/installed
 	@failed=; \
 	$(BIN)/lit -sv tests/lit || failed="$$failed lit"; \
 	ctest --test-dir build --output-on-failure --no-tests=error || failed="$$failed ctest"; \
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --ignore=tests/device \
-	  || failed="$$failed pytest"; \
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 tests/device || failed="$$failed device"; \
+	$(PYTEST) --dist=loadfile --ignore=tests/device --ignore=tests/gpu || failed="$$failed pytest"; \
+	$(PYTEST) tests/device || failed="$$failed device"; \
+	$(OPENCL) $(PYTEST) tests/gpu || failed="$$failed gpu"; \
+	$(OPENCL) $(PYTEST) --target opencl tests/device tests/ops/test_edge_cases.py \
+	  || failed="$$failed opencl"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
-conformance: conformance-operators conformance-onnx conformance-models
+conformance: conformance-operators conformance-onnx conformance-models conformance-gpu
 
-conformance-operators: build
-	$(BIN)/python -m conformance.opinfo --matrix --jobs $(shell nproc) \
+conformance-operators: build .cache/opencl/installed
+	$(OPENCL) $(BIN)/python -m conformance.opinfo --matrix --jobs $(shell nproc) \
 	  --resume .cache/opinfo --table docs/operators.md
 
 conformance-onnx: build
 	$(BIN)/python -m conformance.onnx_nodes --jobs $(shell nproc) --table docs/onnx-operators.md
 
 conformance-models: build .cache/peers/installed .cache/tosa-tools/installed
-	PATH="$$PATH:$(CURDIR)/.cache/tosa-tools/bin" PYTHONPATH=.cache/peers $(BIN)/pytest conformance $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.cache/tosa-tools/bin" PYTHONPATH=.cache/peers $(BIN)/pytest conformance \
+	  --ignore=conformance/gpu $(ARGS)
+
+conformance-gpu: build .cache/opencl/installed
+	$(OPENCL) $(BIN)/pytest conformance/gpu
+	$(OPENCL) $(PYTEST) --target opencl tests/core tests/ops
+	$(PYTEST) --target cuda tests/core tests/ops
 
 lint: build
 	@echo clang-format; clang-format-22 --dry-run --Werror $(CXX_SOURCES)
@@ -58,6 +70,12 @@ bench-parts: build
 
 bench-device: build
 	$(BIN)/python -m benchmarks.device $(ARGS)
+
+bench-opencl: build .cache/opencl/installed
+	$(OPENCL) $(BIN)/python -m benchmarks.opencl_matmul --clblast .cache/opencl/lib/libclblast.so.1 $(ARGS)
+
+pack: build
+	$(BIN)/python -m benchmarks.pack build/taper-pack.tar.gz $(ARGS)
 
 bench-exports: build .cache/peers/installed
 	PYTHONPATH=.cache/peers $(BIN)/python -m benchmarks.exports $(ARGS)
@@ -100,6 +118,15 @@ packages:
 .cache/tosa-tools/installed: .venv/installed
 	$(UV) venv --clear --python $(BIN)/python $(@D)
 	$(UV) pip install --python $(@D)/bin/python tosa-tools==2026.11.0
+	touch $@
+
+# Debian's driver for CPUs takes no SPIR-V, so the tests' comes from conda-forge.
+CONDA := $(or $(shell command -v micromamba || command -v mamba || command -v conda),micromamba)
+.cache/opencl/installed: | packages
+	@command -v $(CONDA) >/dev/null || { echo "The tests' OpenCL driver needs micromamba or conda." >&2; exit 1; }
+	rm -rf $(@D)
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
+	  intel-opencl-rt=2026.2 clblast=1.5.2
 	touch $@
 
 build/build.ninja: CMakePresets.json .venv/installed

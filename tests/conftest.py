@@ -1,10 +1,14 @@
 """Settings for every test."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
 import taper
+
+SIMULATED_CUDA = str(Path(__file__).parents[1] / "build/tests/gpu/simulator/libsimulated_cuda.so")
 
 
 def pytest_addoption(parser):
@@ -16,7 +20,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     def compiles(item):
         params = item.callspec.params if hasattr(item, "callspec") else {}
-        return params.get("path") == "cpu" or item.path.parent.name in ("device", "gpu")
+        return params.get("path") == "cpu" or item.path.parent.name == "device"
 
     if config.getoption("target", None):
         config.hook.pytest_deselected(items=[item for item in items if not compiles(item)])
@@ -27,6 +31,8 @@ def pytest_collection_modifyitems(config, items):
 def target(request) -> Iterator[str]:
     chosen = request.config.getoption("target", None) or "cpu"
     with pytest.MonkeyPatch.context() as patch:
+        # Naming the real driver here runs the tests on a GPU.
+        patch.setenv("TAPER_CUDA_LIBRARY", os.environ.get("TAPER_CUDA_LIBRARY", SIMULATED_CUDA))
         patch.setitem(taper.compile.__kwdefaults__, "target", chosen)
         yield chosen
 

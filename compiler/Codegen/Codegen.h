@@ -54,8 +54,8 @@ struct GpuTarget {
     return capability >= 90 ? 90 : capability >= 80 ? 80 : 60;
   }
 
-  /// A GPU that need not be here: "sm_80" is an A100, "sm_90" an H100, and
-  /// "spirv" has no more than OpenCL promises of threads and memory.
+  /// A GPU that need not be here: "sm_60", "sm_80" and "sm_90" are a P100, an
+  /// A100 and an H100. "spirv" has the threads and memory of nearly any.
   static std::optional<GpuTarget> find(llvm::StringRef name);
 };
 

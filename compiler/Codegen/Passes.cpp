@@ -128,8 +128,9 @@ struct ConvertToGpuKernels final
   void runOnOperation() override {
     std::optional<GpuTarget> target = GpuTarget::find(name);
     if (!target) {
-      getOperation().emitError() << "unknown target '" << name
-                                 << "'; there are spirv, sm_80 and sm_90";
+      getOperation().emitError()
+          << "unknown target '" << name
+          << "'; there are spirv, sm_60, sm_80 and sm_90";
       return signalPassFailure();
     }
     if (failed(replaceBody(
@@ -139,7 +140,7 @@ struct ConvertToGpuKernels final
   }
 
   Option<std::string> name{*this, "target", llvm::cl::init("spirv"),
-                           llvm::cl::desc("spirv, sm_80 or sm_90")};
+                           llvm::cl::desc("spirv, sm_60, sm_80 or sm_90")};
 };
 
 } // namespace

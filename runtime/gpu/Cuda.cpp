@@ -43,7 +43,10 @@ namespace {
 /// memory and streams.
 class CudaDriver final : public Driver {
 public:
-  explicit CudaDriver(int device);
+  explicit CudaDriver(int device) : device(device) {}
+
+  /// Fills in `info`. Gives 0, or the first error's number.
+  int describe();
 
   /// Runs `call` with the context current, and leaves the thread as it was.
   template <typename Call>
@@ -118,18 +121,20 @@ struct CudaModule final : LoadedModule {
 
 } // namespace
 
-CudaDriver::CudaDriver(int device) : device(device) {
+int CudaDriver::describe() {
+  int error = 0;
+  auto note = [&](int result) { error = error ? error : result; };
   auto ask = [&](int attribute) {
     int value = 0;
-    cu.cuDeviceGetAttribute(&value, attribute, device);
+    note(cu.cuDeviceGetAttribute(&value, attribute, device));
     return value;
   };
   char name[256] = {};
-  cu.cuDeviceGetName(name, sizeof name - 1, device);
+  note(cu.cuDeviceGetName(name, sizeof name - 1, device));
   int version = 0;
-  cu.cuDriverGetVersion(&version);
+  note(cu.cuDriverGetVersion(&version));
   size_t bytes = 0;
-  cu.cuDeviceTotalMem_v2(&bytes, device);
+  note(cu.cuDeviceTotalMem_v2(&bytes, device));
   info.name = name;
   info.capability =
       10 * ask(cuda::kCapabilityMajor) + ask(cuda::kCapabilityMinor);
@@ -142,6 +147,7 @@ CudaDriver::CudaDriver(int device) : device(device) {
   info.units = ask(cuda::kMultiprocessors);
   info.mostGroups = ask(cuda::kGridWidth);
   info.memoryBytes = bytes;
+  return error;
 }
 
 Expected<Drivers> findCudaDevices() {
@@ -158,8 +164,11 @@ Expected<Drivers> findCudaDevices() {
     return Error{"the CUDA driver finds no device"};
   Drivers drivers;
   for (int number = 0; number < count && !result; ++number)
-    if (int device; !(result = cu.cuDeviceGet(&device, number)))
-      drivers.push_back(std::make_unique<CudaDriver>(device));
+    if (int device; !(result = cu.cuDeviceGet(&device, number))) {
+      auto driver = std::make_unique<CudaDriver>(device);
+      result = driver->describe();
+      drivers.push_back(std::move(driver));
+    }
   if (result)
     return check(result, "start its driver").error();
   return drivers;

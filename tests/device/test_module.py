@@ -30,7 +30,7 @@ def test_copies_convert_and_broadcast(dtype):
     assert wide.cpu().to(torch.cdouble).equal(x.to(dtype).to(torch.cdouble).expand(4, 3, 2))
 
 
-def test_memory_is_counted_and_reused():
+def test_memory_is_counted_and_reused(target):
     torch.taper.empty_cache()
     torch.taper.reset_peak_memory_stats()
     before = torch.taper.memory_allocated()
@@ -41,7 +41,9 @@ def test_memory_is_counted_and_reused():
     del y
     assert torch.empty_like(x).data_ptr() == address
     assert torch.taper.memory_allocated() == before + (1 << 20)
-    assert torch.taper.max_memory_allocated() == before + (2 << 20)
+    # On a GPU the scan's working memory counts too.
+    working = 0 if target == "cpu" else 4096
+    assert 0 <= torch.taper.max_memory_allocated() - before - (2 << 20) <= working
     assert torch.taper.memory_reserved() >= before + (2 << 20)
     torch.taper.empty_cache()
     assert torch.taper.memory_reserved() == before + (1 << 20)

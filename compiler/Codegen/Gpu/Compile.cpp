@@ -16,16 +16,16 @@ namespace taper::codegen {
 std::optional<GpuTarget> GpuTarget::find(StringRef name) {
   if (name == "spirv")
     return GpuTarget{.api = "opencl", .name = name.str(), .units = 32};
-  if (name != "sm_80" && name != "sm_90")
-    return std::nullopt;
-  bool isHopper = name == "sm_90";
-  return GpuTarget{.api = "cuda",
-                   .name = name.str(),
-                   .capability = isHopper ? 90 : 80,
-                   .groupThreads = 1024,
-                   .groupBytes = 48 << 10,
-                   .argumentBytes = 4096,
-                   .units = isHopper ? 132 : 108};
+  for (auto [capability, units] : {std::pair(60, 56), {80, 108}, {90, 132}})
+    if (name == "sm_" + std::to_string(capability))
+      return GpuTarget{.api = "cuda",
+                       .name = name.str(),
+                       .capability = capability,
+                       .groupThreads = 1024,
+                       .groupBytes = 48 << 10,
+                       .argumentBytes = 4096,
+                       .units = units};
+  return std::nullopt;
 }
 
 static void emitStep(GpuPlan &plan, const Step &step) {

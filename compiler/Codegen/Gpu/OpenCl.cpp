@@ -103,6 +103,13 @@ widen(Operation *op, Type narrow, Type wide,
 
 /// SPIR-V has no bfloat16, which travels as an i16, and no arithmetic on bools.
 void OpenClBackEnd::legalise(ModuleOp kernel) const {
+  // Intel's driver for CPUs turns the branches of a kernel without a barrier
+  // into the bounds of a loop, and gets some wrong: `x < 7 && x - 6 < 0` for
+  // one.
+  Block &entry = (*kernel.getOps<LLVM::LLVMFuncOp>().begin()).front();
+  auto start = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &entry);
+  emitCall(start, kernel, kSpirvBarrier, Type(), {});
+
   Builder types(kernel.getContext());
   SmallVector<Operation *> ops;
   kernel.walk([&](Operation *op) {
