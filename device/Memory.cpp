@@ -21,30 +21,31 @@ std::string getTarget() {
   return gpu ? gpu->getTarget() : "cpu";
 }
 
-void setTarget(const std::string &target) {
+std::string setTarget(const std::string &target) {
   if (target == getTarget())
-    return;
-  TORCH_CHECK(!hasAllocated && !countKernels(), "the device has been used on ",
-              getTarget(), ", and cannot move to ", target,
-              "; call set_target before making a tensor there");
+    return {};
+  if (hasAllocated || countKernels())
+    return "the device has been used on " + getTarget() +
+           ", and cannot move to " + target +
+           "; call set_target before making a tensor there";
   if (target == "cpu") {
     runtime::getEagerDevice() = &runtime::getCpuDevice();
-    return;
+    return {};
   }
-  runtime::Expected<runtime::Gpu *> gpu = runtime::Gpu::open(target);
-  check(gpu);
   // The runtime takes its kernels for strided copies from any program.
   std::string error = getCompiler()->loadEmptyProgram(target);
-  TORCH_CHECK(error.empty(), error);
-  runtime::getEagerDevice() = runtime::createGpuDevice(**gpu).release();
+  if (error.empty())
+    runtime::getEagerDevice() =
+        runtime::createGpuDevice(**runtime::Gpu::open(target)).release();
+  return error;
 }
 
 void check(const runtime::Status &status) {
   if (!status.failed())
     return;
   const std::string &message = status.error().message;
-  TORCH_CHECK_WITH(OutOfMemoryError, !message.starts_with("out of memory"),
-                   message);
+  TORCH_CHECK_WITH(OutOfMemoryError,
+                   !message.starts_with(runtime::kOutOfMemory), message);
   TORCH_CHECK(false, message);
 }
 

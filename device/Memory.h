@@ -13,8 +13,8 @@ inline runtime::Device &getHardware() { return *runtime::getEagerDevice(); }
 /// As `taper.compile` takes it.
 std::string getTarget();
 /// Tensors and kernels are tied to their target, so it can change only before
-/// there are any.
-void setTarget(const std::string &target);
+/// there are any. Gives why it cannot, or else nothing.
+std::string setTarget(const std::string &target);
 /// Throws if it is a failure.
 void check(const runtime::Status &status);
 

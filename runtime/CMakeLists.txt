@@ -25,10 +25,12 @@ add_library(TaperRuntime SHARED
   gpu/Allocator.cpp
   gpu/Copy.cpp
   gpu/Cuda.cpp
+  gpu/Devices.cpp
   gpu/Gpu.cpp
   gpu/GpuCall.cpp
   gpu/GpuDevice.cpp
   gpu/OpenCl.cpp
+  gpu/Queue.cpp
 )
 set_target_properties(TaperRuntime PROPERTIES
   OUTPUT_NAME taper_runtime VISIBILITY_INLINES_HIDDEN ON)

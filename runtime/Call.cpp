@@ -172,8 +172,16 @@ void TaperCall::swapCells(int64_t first, int64_t second) {
 void TaperCall::announce(int64_t site, int64_t operations, int64_t bytes) {
   if (!profile)
     return;
-  announced =
-      &profile->emplace_back(LaunchRecord{code.sites[site], operations, bytes});
+  upcoming = LaunchRecord{code.sites[site], operations, bytes};
+  // Many of a GPU's launches turn out not to be needed.
+  if (!gpu)
+    startRecord();
+}
+
+void TaperCall::startRecord() {
+  if (!upcoming)
+    return;
+  announced = &profile->emplace_back(*std::exchange(upcoming, std::nullopt));
   announced->start = announced->end = readClock();
 }
 
@@ -217,8 +225,10 @@ void TaperCall::launch(TaperKernel *kernel, const int64_t *arguments,
 
 void TaperCall::enqueue(int64_t kernel, const int64_t *arguments,
                         int64_t groups) {
-  if (hasFailed() || groups <= 0 ||
-      !check(gpu->enqueue(kernel, arguments, groups)) || !announced)
+  if (hasFailed() || groups <= 0)
+    return;
+  startRecord();
+  if (!check(gpu->enqueue(kernel, arguments, groups)) || !announced)
     return;
   // A profile has the host's times, so it waits for each kernel.
   check(gpu->queue.gpu->synchronize());

@@ -81,6 +81,7 @@ private:
   taper::runtime::Queue getQueue() const {
     return gpu ? gpu->queue : taper::runtime::Queue();
   }
+  void startRecord();
   /// Keeps the first error. Returns true if `outcome` is a success.
   bool check(const taper::runtime::Status &outcome);
 
@@ -95,6 +96,7 @@ private:
   std::atomic<bool> failed = false;
   taper::runtime::Status status;
   taper::runtime::Profile *profile = taper::runtime::getThreadProfile();
+  std::optional<taper::runtime::LaunchRecord> upcoming;
   /// Its end is set by the launch that follows.
   taper::runtime::LaunchRecord *announced = nullptr;
 };

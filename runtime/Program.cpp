@@ -146,7 +146,7 @@ Status Program::prepare(std::span<const std::string_view> weights, int threads,
   }
   // Rearranging weights can take far more room than any call.
   releaseIdleWorkspaces();
-  if (weights.empty() || !gpu)
+  if (!gpu || (weights.empty() && constants.empty()))
     return status;
   // Calls may come on any stream.
   if (!status.failed())

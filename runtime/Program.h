@@ -5,7 +5,7 @@
 #include "runtime/Image.h"
 #include "runtime/Profile.h"
 #include "runtime/Strided.h"
-#include "runtime/gpu/Gpu.h"
+#include "runtime/gpu/Queue.h"
 
 #include <functional>
 

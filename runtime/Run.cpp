@@ -202,6 +202,8 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
     return status.error();
 
   Queue queue{gpu, options.stream};
+  if (Status status = gpu ? queue.checkStream() : Status(); status.failed())
+    return status.error();
   std::vector<TaperInput> dense(inputs.size());
   std::vector<Buffer> copies;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -214,7 +216,8 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
     Expected<Buffer> buffer =
         copyToLayout(input, signature.inputs[i].order, queue, wanted);
     if (buffer.failed())
-      return Error{signature.nameArgument(i) + ": " + buffer.error().message};
+      return Error{buffer.error().message + ", to copy " +
+                   signature.nameArgument(i)};
     dense[i].data = copies.emplace_back(std::move(*buffer)).get();
   }
 

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace taper::runtime {
@@ -12,6 +13,9 @@ namespace taper::runtime {
 struct Error {
   std::string message;
 };
+
+/// How the message starts if less memory would have done.
+inline constexpr std::string_view kOutOfMemory = "out of memory";
 
 /// Success, or why not.
 class [[nodiscard]] Status {

@@ -69,7 +69,8 @@ class _Layer(nn.Module):
         return self.merge(heads.transpose(1, 2).flatten(2))
 
     def forward(self, x: Tensor) -> Tensor:
-        for norm, part in zip(self.norms, (self.attend, self.mlp), strict=True):
+        parts: tuple[Callable[[Tensor], Tensor], ...] = self.attend, self.mlp
+        for norm, part in zip(self.norms, parts, strict=True):
             x = x + part(norm(x)) if self.is_causal else norm(x + part(x))
         return x
 

@@ -6,10 +6,13 @@ import argparse
 import copy
 import ctypes
 import fnmatch
+import functools
 import json
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -116,7 +119,29 @@ def time_in_turns(
     return {name: statistics.median(each) for name, each in times.items() if each}
 
 
-def measure(runtime: Runtime, name: str, device: str, options: argparse.Namespace) -> Any:
+def add_peers(
+    calls: dict[str, Callable[[], object]],
+    model: torch.nn.Module,
+    inputs: Sequence[torch.Tensor],
+    outcome: dict[str, Any],
+) -> None:
+    """One that fails, as bfloat16 does on an old GPU, leaves a note instead."""
+    for name in ("eager", "inductor"):
+        try:
+            peer = model.cuda() if name == "eager" else torch.compile(model)
+            call = functools.partial(peer, *inputs)
+            call()
+            calls[name] = call
+        except Exception as error:
+            outcome["note"] = f"{name} fails: {error!r:.200}"
+
+
+@torch.no_grad()
+def measure(name: str, device: str, options: argparse.Namespace) -> Any:
+    # Taper computes float32 as float32, so its peers must too.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.compiler.reset()
+    runtime = Runtime(options.target)
     case = cases.make(name, options.seed)
     program = runtime.load(name, case.model)
     try:
@@ -134,15 +159,7 @@ def measure(runtime: Runtime, name: str, device: str, options: argparse.Namespac
         calls["taper"]()
         outcome: dict[str, Any] = {"error": find_error(runtime, program, case)}
         if device == "cuda" and options.rounds:
-            model = case.model.to(device)
-            calls["eager"] = lambda: model(*inputs)
-            torch.compiler.reset()
-            compiled = torch.compile(model)
-            try:
-                compiled(*inputs)
-                calls["inductor"] = lambda: compiled(*inputs)
-            except Exception as error:
-                outcome["note"] = f"Inductor fails: {str(error).splitlines()[0]}"
+            add_peers(calls, case.model, inputs, outcome)
         # All contenders share the GPU's primary context.
         return outcome | time_in_turns(calls, lambda: runtime.call("wait", program), options.rounds)
     finally:
@@ -166,19 +183,21 @@ def main() -> int:
         parser.exit(1, f"{error}\n")
     # Otherwise the inputs are copied on each call, and there is no peer to time.
     device = "cuda" if options.target == "cuda" and torch.cuda.is_available() else "cpu"
-    # Taper computes float32 as float32, so its peers must too.
-    torch.backends.cudnn.allow_tf32 = False
     print(
         f"{runtime.device_name}, code for {runtime.kind}, PyTorch {torch.__version__} on {device}"
     )
     print(f"{'case':20}{'result':8}{'of limit':>9}{'Taper ms':>10}{'eager':>10}{'Inductor':>10}")
     outcomes = {}
+    pool = None
     for name in names:
+        # A fault in a kernel spoils its process, so a failure brings a new one.
+        pool = pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            with torch.no_grad():
-                outcome = measure(runtime, name, device, options)
-        except TaperError as error:
+            outcome = pool.submit(measure, name, device, options).result()
+        except (TaperError, RuntimeError) as error:
             outcome = {"error": float("inf"), "note": str(error)}
+            pool.shutdown()
+            pool = None
         outcomes[name] = outcome | {"passes": outcome["error"] <= 1}
         cells = (f"{outcome[x]:10.3f}" for x in ("taper", "eager", "inductor") if x in outcome)
         verdict = "right" if outcomes[name]["passes"] else "WRONG"

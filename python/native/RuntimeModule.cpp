@@ -39,8 +39,8 @@ public:
         runtime::getEagerDevice()->getGpu() != program->getGpu())
       raiseError({"the device 'taper' sits on " +
                   nameTarget(runtime::getEagerDevice()->getGpu()) +
-                  ", but the program runs on " +
-                  nameTarget(program->getGpu())});
+                  ", but the program runs on " + nameTarget(program->getGpu()) +
+                  "; compile it with target=torch.taper.get_target()"});
     runtime::Expected<std::vector<runtime::Result>> results = [&] {
       nb::gil_scoped_release release;
       return program->run(arguments.getViews(), threads, seed, {},

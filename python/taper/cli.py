@@ -25,7 +25,7 @@ from taper import measured
 from taper.api import find_onnx
 from taper.command_inputs import make_up, read_inputs
 from taper.errors import Error
-from taper.hardware import prepare_to_compile
+from taper.hardware import open_target, prepare_to_compile
 from taper.module import WEIGHT_MODES
 from taper.profiling import Launch
 from taper.program import Program, TensorSpec
@@ -222,6 +222,11 @@ def _list_targets(options: argparse.Namespace) -> None:
             each.name, each.model, f"{each.memory_bytes / 2**30:.1f} GiB", " ".join(lacks)
         )
     _print_table(table)
+    for kind in ("opencl", "cuda"):
+        try:
+            open_target(kind)
+        except Error as error:
+            print(f"{kind}: {str(error).partition(': ')[2]}")
 
 
 def _choose_target(options: argparse.Namespace) -> str:

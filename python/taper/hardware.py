@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib
 import os
 import platform
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -31,10 +34,11 @@ class Target:
 
 def targets() -> list[Target]:
     """The CPU, and each device that an installed driver offers and Taper can use."""
+    _load_compilers_first()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     gpus = (
-        Target(name, model.decode(errors="replace").strip(), *rest)
-        for name, model, *rest in _runtime.list_gpus()
+        Target(name, model.decode(errors="replace").strip(), size, has_float16, has_float64)
+        for name, model, size, has_float16, has_float64 in _runtime.list_gpus()
     )
     return [Target("cpu", platform.machine(), memory), *gpus]
 
@@ -58,10 +62,20 @@ def open_target(target: object) -> str:
 
 def prepare_to_compile(target: object) -> str:
     """As `open_target`, and shows the compiler what it needs for that."""
+    if isinstance(target, str) and target.startswith("opencl"):
+        _load_compilers_first()
     name = open_target(target)
     if name.startswith("cuda"):
         offer_libdevice()
     return name
+
+
+def _load_compilers_first() -> None:
+    """PoCL makes the symbols of its LLVM global, and another LLVM that loads later takes those
+    for its own and crashes. PyTorch's tracer loads Triton's."""
+    for name in ("taper._compiler", *["torch._dynamo"] * ("torch" in sys.modules)):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
 
 
 @functools.cache

@@ -13,7 +13,7 @@ import numpy as np
 
 from taper import api
 from taper.errors import Error, UnsupportedError
-from taper.hardware import open_target, targets
+from taper.hardware import prepare_to_compile, targets
 from taper.program import Program
 from taper.structure import Outputs
 
@@ -55,7 +55,7 @@ def _find_target(device: str) -> str | None:
     if not isinstance(device, str) or not device.startswith(("CUDA", "OPENCL")):
         return None
     try:
-        return open_target(device.lower())
+        return prepare_to_compile(device.lower())
     except Error:
         return None
 

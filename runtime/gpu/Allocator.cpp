@@ -46,8 +46,12 @@ Expected<Buffer> Gpu::allocate(uint64_t bytes, Stream stream) {
       block.capacity = alignUp(std::max<uint64_t>(bytes, 1), kCacheLine);
       fresh = driver->allocate(block.capacity);
     }
-    if (fresh.failed())
-      return refuse(fresh.error().message);
+    if (fresh.failed()) {
+      const std::string &reason = fresh.error().message;
+      return reason.starts_with(kOutOfMemory)
+                 ? refuse(reason.substr(reason.find(": ") + 2))
+                 : fresh.error();
+    }
     data = *fresh;
     lock.lock();
   }

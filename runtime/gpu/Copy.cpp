@@ -1,6 +1,6 @@
 // Copies to a GPU, from it and within it.
 #include "runtime/Abi.h"
-#include "runtime/gpu/Gpu.h"
+#include "runtime/gpu/Queue.h"
 
 #include <algorithm>
 #include <bit>
@@ -118,25 +118,6 @@ Status Gpu::copy(const TensorView &from, const TensorView &to, Stream stream) {
   Queue queue{this, stream};
   Status status = queue.copy(from, middle);
   return status.failed() ? status : queue.copy(middle, to);
-}
-
-Status Queue::copy(const TensorView &from, const TensorView &to) const {
-  if (from.gpu || to.gpu)
-    return gpu->copy(from, to, stream);
-  runtime::copy(from, to);
-  return {};
-}
-
-Status Queue::copyBytes(const void *from, Gpu *fromGpu, void *to, Gpu *toGpu,
-                        int64_t bytes) const {
-  int64_t stride = 1;
-  TensorView source = {DType::UInt8, {&bytes, 1}, &stride};
-  TensorView target = source;
-  source.data = const_cast<void *>(from);
-  source.gpu = fromGpu;
-  target.data = to;
-  target.gpu = toGpu;
-  return copy(source, target);
 }
 
 } // namespace taper::runtime

@@ -86,6 +86,7 @@ public:
       return cu.cuMemsetD32Async(toAddress(to), word, 1, toQueue(stream));
     });
   }
+  Status checkStream(Stream stream) override;
   Status submit(Stream) override { return {}; }
   Status synchronize() override {
     return inContext("finish its work", cu.cuCtxSynchronize);
@@ -163,12 +164,13 @@ Expected<Drivers> findCudaDevices() {
   if (result == cuda::kNoDevice || (!result && !count))
     return Error{"the CUDA driver finds no device"};
   Drivers drivers;
-  for (int number = 0; number < count && !result; ++number)
-    if (int device; !(result = cu.cuDeviceGet(&device, number))) {
-      auto driver = std::make_unique<CudaDriver>(device);
-      result = driver->describe();
-      drivers.push_back(std::move(driver));
-    }
+  for (int number = 0; number < count && !result; ++number) {
+    int device = 0;
+    result = cu.cuDeviceGet(&device, number);
+    auto driver = std::make_unique<CudaDriver>(device);
+    result = result ? result : driver->describe();
+    drivers.push_back(std::move(driver));
+  }
   if (result)
     return check(result, "start its driver").error();
   return drivers;
@@ -210,6 +212,18 @@ Status CudaDriver::download(Stream stream, void *to, const void *from,
   });
 }
 
+Status CudaDriver::checkStream(Stream stream) {
+  int capture = 0;
+  // The default stream cannot be captured.
+  Status status = !stream ? Status() : inContext("inspect the stream", [&] {
+    return cu.cuStreamIsCapturing(toQueue(stream), &capture);
+  });
+  if (capture)
+    return Error{"a program cannot be captured in a CUDA graph, whose replays "
+                 "would write to working memory that has been reused"};
+  return status;
+}
+
 Expected<std::string> CudaDriver::build(const GpuModuleCode &code) {
   // The driver reads the text up to a null, and wants that in its size.
   std::string source = code.source, binary, log(4096, '\0');
@@ -225,7 +239,8 @@ Expected<std::string> CudaDriver::build(const GpuModuleCode &code) {
                             source.size() + 1, "taper", 0, nullptr, nullptr);
     void *data;
     size_t bytes;
-    if (!result && !(result = cu.cuLinkComplete(link, &data, &bytes)))
+    result = result ? result : cu.cuLinkComplete(link, &data, &bytes);
+    if (!result)
       binary.assign(static_cast<char *>(data), bytes);
     cu.cuLinkDestroy(link);
     return result;

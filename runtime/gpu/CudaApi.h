@@ -44,6 +44,7 @@ inline constexpr int kErrorLog = 5, kErrorLogBytes = 6, kPtxInput = 1;
   X(cuCtxPopCurrent_v2, (Context *context))                                    \
   X(cuCtxSynchronize, ())                                                      \
   X(cuStreamSynchronize, (Queue stream))                                       \
+  X(cuStreamIsCapturing, (Queue stream, int *status))                          \
   X(cuMemAlloc_v2, (Address *address, size_t bytes))                           \
   X(cuMemFree_v2, (Address address))                                           \
   X(cuMemGetInfo_v2, (size_t *free, size_t *total))                            \

@@ -45,7 +45,8 @@ public:
 
   /// Comes once before all that follows, since it may cost time and memory.
   virtual Status open() = 0;
-  /// Aligned to a cache line or more.
+  /// Aligned to a cache line or more. If it lacks room, the error starts with
+  /// `kOutOfMemory`.
   virtual Expected<void *> allocate(uint64_t bytes) = 0;
   /// No work that uses it is left.
   virtual void free(void *data) = 0;
@@ -60,6 +61,8 @@ public:
   virtual Status copy(Stream stream, void *to, const void *from,
                       uint64_t bytes) = 0;
   virtual Status setWord(Stream stream, void *to, uint32_t word) = 0;
+  /// Refuses a stream that would not simply run its work.
+  virtual Status checkStream(Stream stream) { return {}; }
   /// Makes sure that the work so far will start without a further call.
   virtual Status submit(Stream stream) = 0;
   /// Waits for the work of all streams.

@@ -80,22 +80,6 @@ private:
   std::unique_ptr<LoadedModule> copier;
 };
 
-/// Where a call's work and memory go: to a stream of a GPU, or else the host.
-struct Queue {
-  Expected<Buffer> allocate(uint64_t bytes) const {
-    return gpu ? gpu->allocate(bytes, stream) : allocateBuffer(bytes);
-  }
-  /// Each of the two lies on the host or on this GPU.
-  Status copy(const TensorView &from, const TensorView &to) const;
-  Status copyBytes(const void *from, Gpu *fromGpu, void *to, Gpu *toGpu,
-                   int64_t bytes) const;
-  /// As `Driver::submit`.
-  Status submit() const;
-
-  Gpu *gpu = nullptr;
-  Stream stream = nullptr;
-};
-
 /// True in a process that was forked after it had opened a driver.
 bool hasLostDrivers();
 

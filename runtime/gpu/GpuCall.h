@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/Abi.h"
-#include "runtime/gpu/Gpu.h"
+#include "runtime/gpu/Queue.h"
 
 #include <array>
 

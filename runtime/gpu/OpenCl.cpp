@@ -28,6 +28,7 @@ namespace taper::runtime {
 namespace {
 
 struct Functions {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declarator.
 #define TAPER_DECLARE(NAME) decltype(::NAME) *NAME = nullptr;
   TAPER_OPENCL_FUNCTIONS(TAPER_DECLARE)
 #undef TAPER_DECLARE
@@ -252,10 +253,11 @@ Expected<Drivers> findOpenClDevices() {
 
 Expected<void *> OpenClDriver::allocate(uint64_t bytes) {
   if (auto most = ask<cl_ulong>(CL_DEVICE_MAX_MEM_ALLOC_SIZE); bytes > most)
-    return Error{"its driver allows " + std::to_string(most) + " in one piece"};
+    return Error{"out of memory: its driver allows " + std::to_string(most) +
+                 " in one piece"};
   std::scoped_lock lock(mutex);
   if (bytes > info.memoryBytes - allocatedBytes)
-    return Error{"it has " + std::to_string(info.memoryBytes)};
+    return Error{"out of memory: it has " + std::to_string(info.memoryBytes)};
   cl_int result;
   cl_mem buffer =
       cl.clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, nullptr, &result);

@@ -18,7 +18,7 @@ def test_they_pass_without_a_copy_on_the_callers_stream(tmp_path):
     taper.compile(function, inputs, target="cuda").save(tmp_path / "program")
     run_apart(f"""
         import numpy as np, pytest, taper
-        from tests.gpu.cuda_tensors import Tensor, driver, install
+        from tests.gpu.cuda_tensors import Tensor, call, driver, install
 
         install()
         count = driver.simulatedCudaCount
@@ -35,6 +35,9 @@ def test_they_pass_without_a_copy_on_the_callers_stream(tmp_path):
 
         with pytest.raises(taper.Error, match="is on cuda:0, but the program runs on cuda:1"):
             taper.load("{tmp_path}/program", target="cuda:1")(x, total)
+        call("cuStreamBeginCapture_v2", Tensor.stream, 0)
+        with pytest.raises(taper.Error, match="cannot be captured in a CUDA graph"):
+            program(x, total)
     """)
 
 

@@ -64,6 +64,11 @@ def test_a_small_gpu(tmp_path):
         taper.device.set_target("opencl")
         x = torch.arange(4, device="taper").float()
         assert (x * 0.25 + 2.5).clamp(max=3.0).tolist() == [2.5, 2.75, 3, 3]
+        assert str(x).startswith("tensor([0., 1., 2., 3.]")
+        for dtype in (torch.long, torch.bool, torch.int8):
+            assert x.to(dtype).fill_(-2.5).tolist() == [torch.tensor(-2.5).to(dtype).item()] * 4
+        scale = torch.compile(lambda x, factor: x * factor, backend="taper")
+        assert [scale(x, factor)[3].item() for factor in (0.5, 1.5, 2.5)] == [1.5, 4.5, 7.5]
         with pytest.raises(NotImplementedError, match="float64"):
             x.double() + 1
         with pytest.raises(torch.OutOfMemoryError, match="allows 4194304 in one piece"):

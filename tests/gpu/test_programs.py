@@ -61,6 +61,21 @@ def test_a_failed_check_reaches_the_caller_and_undoes_writes(gpu):
     assert inputs[0].sum() == 4
 
 
+def test_an_update_that_is_overwritten_is_still_checked(gpu):
+    places, table, rows = torch.zeros(40).long(), torch.ones(5), torch.zeros(40).long()
+    program = check(gpu, lambda i, t, j: t.index_put((i,), t[j]), places, table, rows)
+    rows[3] = 99
+    with pytest.raises(taper.Error, match="99"):
+        program(places, table, rows)
+
+
+def test_constants_are_ready_for_any_stream_even_without_weights():
+    x = torch.ones(100)
+    program = taper.compile(lambda x: x + torch.arange(100).cumsum(0), (x,), target="cuda")
+    assert count_simulated("queued") == 0
+    assert program(x)[-1] == 4951
+
+
 def test_a_message_shows_a_float(gpu):
     program = taper.compile(torch.bernoulli, (torch.rand(4),), target=gpu)
     with pytest.raises(taper.Error, match=r"1\.5"):

@@ -198,6 +198,9 @@ bool Fuser::repeats(OpOperand &operand) const {
 }
 
 static bool skips(OpOperand &operand) {
+  // An update that a later one replaces need not be read.
+  if (auto scatter = dyn_cast<core::ScatterOp>(operand.getOwner()))
+    return !scatter.getCombiner() && &operand == &scatter.getUpdatesMutable();
   return isa<core::SliceOp, core::GatherOp, core::WindowReduceOp>(
              operand.getOwner()) &&
          operand.getOperandNumber() == 0;

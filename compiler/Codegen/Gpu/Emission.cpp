@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/Module.h"
@@ -30,6 +31,28 @@ static StringRef findFunction(Operation *op) {
              : StringRef();
 }
 
+/// A GPU's library may miss the whole logarithm of a power of two by an ulp,
+/// which `floor` would turn into 1.
+static Value roundIfPowerOfTwo(ImplicitLocOpBuilder &b, Value x,
+                               Value logarithm) {
+  auto type = cast<FloatType>(x.getType());
+  Type integer = b.getIntegerType(type.getWidth());
+  auto constant = [&](int64_t value) {
+    return arith::ConstantIntOp::create(b, integer, value);
+  };
+  Value bits = arith::BitcastOp::create(b, integer, x);
+  Value fraction = arith::AndIOp::create(
+      b, bits, constant(llvm::maxIntN(type.getFPMantissaWidth())));
+  // A subnormal power has one bit, in its fraction.
+  Value others = arith::AndIOp::create(
+      b, bits, arith::SubIOp::create(b, bits, constant(1)));
+  Value isPower = arith::CmpIOp::create(
+      b, arith::CmpIPredicate::eq, arith::MinUIOp::create(b, fraction, others),
+      constant(0));
+  return arith::SelectOp::create(
+      b, isPower, math::RoundEvenOp::create(b, logarithm), logarithm);
+}
+
 /// What every GPU wants done differently from a CPU.
 static void adapt(ModuleOp kernel, const BackEnd &backEnd) {
   kernel.walk([&](Operation *op) {
@@ -45,6 +68,8 @@ static void adapt(ModuleOp kernel, const BackEnd &backEnd) {
       Type type = op->getResult(0).getType();
       replacement = emitCall(b, kernel, backEnd.nameFunction(name, type), type,
                              op->getOperands());
+      if (isa<math::Log2Op>(op))
+        replacement = roundIfPowerOfTwo(b, op->getOperand(0), replacement);
     }
     if (replacement) {
       op->getResult(0).replaceAllUsesWith(replacement);

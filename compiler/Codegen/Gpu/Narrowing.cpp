@@ -2,6 +2,7 @@
 
 #include "compiler/Codegen/Common/Indexing.h"
 #include "compiler/Core/Core.h"
+#include "compiler/Export/Linalg/ScalarLowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -73,22 +74,27 @@ void roundScalarsOnHost(ModuleOp module) {
   module.walk([](core::CastOp cast) {
     Value input = cast.getInput();
     auto scalar = dyn_cast_if_present<core::FromScalarOp>(findSource(input));
-    Type to = cast.getType().getElementType();
-    if (!scalar || !scalar.getInput().getType().isF64() || !isa<FloatType>(to))
+    if (!scalar || !scalar.getInput().getType().isF64())
       return;
-    // The bits travel as an integer, since core has no f32 scalars.
     ImplicitLocOpBuilder b(scalar.getLoc(), scalar);
-    Value rounded =
-        arith::TruncFOp::create(b, b.getF32Type(), scalar.getInput());
-    Value word = arith::ExtSIOp::create(
-        b, b.getI64Type(),
-        arith::BitcastOp::create(b, b.getI32Type(), rounded));
     auto of = [](Type element) { return RankedTensorType::get({}, element); };
-    Value bits = core::CastOp::create(
-        b, of(b.getIntegerType(32, true)),
-        core::FromScalarOp::create(b, of(b.getIntegerType(64, true)), word));
-    cast.getInputMutable().assign(
-        moveLike(input, core::BitcastOp::create(b, of(b.getF32Type()), bits)));
+    Type to = cast.getType().getElementType();
+    bool isFloat = isa<FloatType>(to);
+    Value value =
+        lowering::emitCast(b, b.getLoc(), scalar.getInput(), b.getF64Type(),
+                           isFloat ? b.getF32Type() : to);
+    // It travels as an i64, since core has scalars of no narrower number.
+    if (isFloat)
+      value = arith::BitcastOp::create(b, b.getI32Type(), value);
+    if (!value.getType().isInteger(64))
+      value = arith::ExtUIOp::create(b, b.getI64Type(), value);
+    value =
+        core::FromScalarOp::create(b, of(b.getIntegerType(64, true)), value);
+    if (isFloat)
+      value = core::BitcastOp::create(
+          b, of(b.getF32Type()),
+          core::CastOp::create(b, of(b.getIntegerType(32, true)), value));
+    cast.getInputMutable().assign(moveLike(input, value));
   });
 }
 

@@ -10,7 +10,7 @@ namespace taper::codegen {
 /// schedule and the GPU's templates may see it.
 void multiplyHalves(mlir::ModuleOp module);
 
-/// Lets the host round the f64 scalars that kernels use as f32, so that a
+/// Lets the host round the f64 scalars that kernels only convert, so that a
 /// device without f64 can take Python's floats.
 void roundScalarsOnHost(mlir::ModuleOp module);
 

@@ -106,6 +106,7 @@ void OpenClBackEnd::legalise(ModuleOp kernel) const {
   // Intel's driver for CPUs turns the branches of a kernel without a barrier
   // into the bounds of a loop, and gets some wrong: `x < 7 && x - 6 < 0` for
   // one.
+  // A saved program may meet that driver, whichever it was compiled for.
   Block &entry = (*kernel.getOps<LLVM::LLVMFuncOp>().begin()).front();
   auto start = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &entry);
   emitCall(start, kernel, kSpirvBarrier, Type(), {});

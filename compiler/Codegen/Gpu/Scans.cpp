@@ -144,10 +144,12 @@ ScanKernel::ScanKernel(GpuPlan &plan, const Step &step)
   if (isFloat && plan.target.hasFloat64)
     sumType = Float64Type::get(plan.context);
 
-  constexpr int64_t shortLine = 32, warp = 32;
+  // Lines that lie across memory are best read side by side, if they are not so
+  // long that one thread would take too long over each.
+  constexpr int64_t shortLine = 32, warp = 32, bearableLine = 4096;
   bool isAcross = estimate(step.destination.strides[scan.getAxis()]) >= warp;
   // A piece's product can overflow where the running one does not.
-  if (!length.isAtMost(shortLine) && !isAcross &&
+  if (!length.isAtMost(isAcross ? bearableLine : shortLine) &&
       !(isFloat && scan.getCombiner() == core::Combiner::Product)) {
     launchInBlocks();
     return;

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import torch
+from torch import _tensor_str
 
 from taper import hardware
 from taper.device import loading
@@ -75,7 +77,11 @@ def get_device_name(device: Device = None) -> str:
     _index_of(device)
     if (target := get_target()) == "cpu":
         return "Taper on the CPU"
-    return f"Taper on {next(x.model for x in targets() if x.name == target)}"
+    return f"Taper on {_describe(target).model}"
+
+
+def _describe(target: str) -> hardware.Target:
+    return next(each for each in targets() if each.name == target)
 
 
 targets = hardware.targets
@@ -87,7 +93,18 @@ def get_target() -> str:
 
 def set_target(target: str) -> None:
     """Puts the device on one of `targets()`. Call it before making a tensor there."""
-    _device.set_target(hardware.prepare_to_compile(target))
+    target = hardware.prepare_to_compile(target)
+    if refusal := _device.set_target(target):
+        raise RuntimeError(refusal)
+    if target != "cpu" and not _describe(target).has_float64:
+        _print_on_the_host()
+
+
+@functools.cache
+def _print_on_the_host() -> None:
+    """PyTorch chooses a format in float64, on all but the devices that it knows to lack that."""
+    widen: Any = _tensor_str.tensor_totype
+    _tensor_str.tensor_totype = lambda t: widen(t.cpu() if t.device.type == loading.NAME else t)
 
 
 def synchronize(device: Device = None) -> None:

@@ -24,7 +24,7 @@ from taper.dynamo import activations, effects, fallback, freezing, keeping
 from taper.dynamo.boxed import Boxed, Constants, SharedMemoryError, selector
 from taper.errors import Error, UnsupportedError
 from taper.hardware import prepare_to_compile
-from taper.importer.captured import Captured, import_captured, specialise
+from taper.importer.captured import Captured, find_device, import_captured, specialise
 from taper.importer.destinations import check_destinations
 from taper.importer.types import SYMBOLIC
 from taper.program import Program, check_threads
@@ -200,7 +200,11 @@ class _Builder:
         self, graph: GraphModule, fixed: GraphModule, names: Sequence[str], constants: Constants
     ) -> Boxed | None:
         """`fixed` is the graph with constant sizes."""
-        if not self.falls_back or not (refusals := fallback.find_refusals(fixed)):
+        if not self.falls_back:
+            return None
+        traced = (node.meta.get("val") for node in fixed.graph.nodes)
+        target = self.target or _target_of(find_device(traced))
+        if not (refusals := fallback.find_refusals(fixed, target)):
             return None
         fallback.report(graph, refusals)
         return fallback.build_around(graph, refusals, names, constants, self.build)
@@ -237,7 +241,10 @@ def _target_of(device: torch.device | None) -> str:
 
 
 def _runner(captured: Captured, threads: int | None, target: str | None) -> Boxed:
-    target = target or prepare_to_compile(_target_of(captured.device))
+    home = prepare_to_compile(_target_of(captured.device))
+    if target and captured.device and target != home:
+        raise Error(f"the option 'target' is {target!r}, but the graph's tensors are on {home!r}")
+    target = target or home
     program = Program(captured.module.compile(threads or 0, target=target), threads=threads)
     call, select, outputs = program.call_flat, selector(captured.arguments), captured.outputs
     program._draws_on_device = captured.device is not None and captured.device.type == "taper"

@@ -30,7 +30,7 @@ _QUANTIZED = (torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.qui
 _reported: set[tuple[str, Origin]] = set()
 
 
-def find_refusals(graph: GraphModule) -> dict[str, str]:
+def find_refusals(graph: GraphModule, target: str) -> dict[str, str]:
     """Why Taper refuses each step that it does, by the node's name.
 
     A definition may refuse some of its arguments, so only the compiler can tell. It is asked about
@@ -54,7 +54,9 @@ def find_refusals(graph: GraphModule) -> dict[str, str]:
             yield from search(steps[len(steps) // 2 :], attempt)
 
     refusals = dict(search(cutter.steps, lambda module: module.lower(_compiler.Stage.core, [])))
-    refusals = refusals or dict(search(cutter.steps, lambda module: module.compile(1)))
+    refusals = refusals or dict(
+        search(cutter.steps, lambda module: module.compile(1, target=target))
+    )
     readers = _find_quantized_readers(graph.graph)
     return refusals | dict.fromkeys(readers, "it reads a quantized tensor")
 

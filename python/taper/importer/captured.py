@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,6 +107,11 @@ def _is_dynamic(size: object) -> bool:
     return isinstance(size, torch.SymInt) and not size.node.expr.is_Integer
 
 
+def find_device(traced: Iterable[object]) -> torch.device | None:
+    """That of the first tensor which is not on the CPU."""
+    return next((x.device for x in traced if isinstance(x, torch.Tensor) and not x.is_cpu), None)
+
+
 class _Outputs:
     def __init__(
         self, importer: GraphImporter, placeholders: Sequence[Node], returned: Sequence[object]
@@ -117,8 +122,7 @@ class _Outputs:
         self._sharers = Counter(storage_of(node.meta.get("val")) for node in nodes)
         self._results: dict[object, int] = {}
         traced = (node.meta.get("val") for node in (*placeholders, *nodes))
-        tensors = (x for x in traced if isinstance(x, torch.Tensor))
-        self.device = next((x.device for x in tensors if not x.is_cpu), None)
+        self.device = find_device(traced)
 
     def describe(self, node: object) -> Output:
         if not isinstance(node, Node):

@@ -20,6 +20,8 @@ using namespace simulator;
 
 struct CUstream_st {
   std::deque<std::function<void()>> work;
+  /// It is only reported: no graph is made.
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
 };
 
 struct CUfunc_st {
@@ -281,6 +283,15 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return guarded([&] { drain(findStream(stream)); });
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode) {
+  return guarded(
+      [&] { findStream(stream).capture = CU_STREAM_CAPTURE_STATUS_ACTIVE; });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+  return guarded([&] { *status = findStream(stream).capture; });
 }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
