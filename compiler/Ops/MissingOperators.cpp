@@ -39,15 +39,12 @@ void MissingOperators::add(Operation *op, StringRef feature) {
 }
 
 std::string MissingOperators::describe() const {
-  constexpr size_t shown = 3;
   std::string text = "unsupported operators:";
   for (const auto &[what, uses] : operators) {
     text += "\n  " + what + " (" + std::to_string(uses.count) +
             (uses.count == 1 ? " use)" : " uses)");
     if (!uses.places.empty())
-      text += ": " + llvm::join(ArrayRef(uses.places).take_front(shown), "; ");
-    if (uses.places.size() > shown)
-      text += "; and " + std::to_string(uses.places.size() - shown) + " more";
+      text += ": " + llvm::join(uses.places, "; ");
   }
   return text;
 }

@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import io
+import math
 import os
 import re
 import statistics
 import sys
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.console import Console
 from rich.table import Table
 
 import taper
 from taper import measured
 from taper.api import find_onnx
+from taper.checking.command import check
 from taper.command_inputs import make_up, read_inputs
+from taper.command_output import print_json, print_table, show_progress
+from taper.command_sources import (
+    Fill,
+    choose_target,
+    read_examples,
+    read_onnx_inputs,
+    read_shapes,
+    require_all,
+)
 from taper.errors import Error
-from taper.hardware import open_target, prepare_to_compile
+from taper.hardware import open_target
 from taper.module import WEIGHT_MODES
 from taper.profiling import Launch
 from taper.program import Program, TensorSpec
@@ -33,12 +44,9 @@ from taper.program import Program, TensorSpec
 _SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
 _SOURCES = "a .pt2 file from torch.export.save, or a .onnx, .onnxtxt, .mlir or .mlirbc file"
 
-#: Makes a value for each input from those that are given, by index.
-Fill = Callable[[Sequence[TensorSpec], Mapping[int, Any]], list[Any]]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns 0, or 1 for a `taper.Error`. Wrong usage exits with 2."""
+    """Returns the exit status. Wrong usage exits with 2."""
     for stream in (sys.stdout, sys.stderr):
         # A path that is printed need not be UTF-8.
         if isinstance(stream, io.TextIOWrapper):
@@ -50,23 +58,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         options.inputs += rest
+    status = 0
     try:
-        options.action(options)
+        status = options.action(options) or 0
         sys.stdout.flush()
     except BrokenPipeError:
         # As in `taper lower ... | head`. Python flushes once more on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:
         print(f"taper: {error}", file=sys.stderr)
+        if getattr(options, "json", False):
+            print_json({"refused": str(error)})
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return status
 
 
 def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="taper", description="Compiles and runs PyTorch and ONNX models."
+        prog="taper",
+        description="Compiles and runs PyTorch and ONNX models.",
+        epilog="exit status: 0 success; 1 a model, file or input was refused; 2 wrong usage; "
+        "3 `check` found a fault; 130 interrupted",
     )
     parser.add_argument("--version", action="version", version=f"taper {_get_version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -74,6 +88,8 @@ def _make_parser() -> argparse.ArgumentParser:
     def add(name: str, action: object, summary: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         command.set_defaults(action=action)
+        if name != "lower":
+            command.add_argument("--json", action="store_true", help="print JSON, for programs")
         return command
 
     lower = add("lower", _lower, "convert a model to MLIR")
@@ -112,6 +128,29 @@ def _make_parser() -> argparse.ArgumentParser:
     build.add_argument("source", help=_SOURCES)
     build.add_argument("-o", "--output", metavar="FILE", help="default: ./NAME.taper")
 
+    checks = add("check", check, "list what a model needs and Taper lacks, or compare its numbers")
+    checks.add_argument("source", help=_SOURCES)
+    checks.add_argument(
+        "--to",
+        choices=["core", "linalg", "tosa", "stablehlo"],
+        default="core",
+        help="an export to check; default: core, which is all that compiling needs",
+    )
+    checks.add_argument(
+        "--numerics",
+        action="store_true",
+        help="compare with PyTorch or ONNX Runtime, and find the first operator that differs",
+    )
+    checks.add_argument(
+        "--tolerance",
+        type=_parse_tolerance,
+        metavar="X",
+        help="of a result's largest magnitude; default: 1e-4 for float32",
+    )
+    checks.add_argument(
+        "-o", "--output", metavar="FOLDER", help="for the reproducer; default: ./NAME-reproducer"
+    )
+
     run = add("run", _run, "run a program and summarise its results")
     bench = add("bench", _bench, "time a program; inputs that are not given are made up")
     for command in (run, bench):
@@ -121,18 +160,20 @@ def _make_parser() -> argparse.ArgumentParser:
             nargs="*",
             default=[],
             metavar="[NAME=]INPUT",
-            help="a .npy or .pb file, or for a scalar a number, true or false",
+            help="a .npy or .pb file, or for a scalar a number, true or false; or a .npz or "
+            ".safetensors file of inputs by name",
         )
         command.add_argument("--threads", type=int, metavar="N", help="default: all it may use")
-    for command in (lower, build):
+    for command in (lower, build, checks):
         command.add_argument(
             "inputs",
             nargs="*",
             default=[],
             metavar="[NAME=]INPUT",
-            help="example .npy or .pb files, for an ONNX model whose structure depends on them",
+            help="files as for `run`: examples for an ONNX model whose structure depends on "
+            "them, or what --numerics runs on",
         )
-    for command in (lower, build, run, bench):
+    for command in (lower, build, checks, run, bench):
         command.add_argument(
             "--shape",
             action="append",
@@ -141,7 +182,7 @@ def _make_parser() -> argparse.ArgumentParser:
             metavar="NAME=SIZES",
             help="pin an ONNX model's dim, as batch=1, or input, as image=?,3,224,224",
         )
-    for command in (build, run, bench):
+    for command in (build, checks, run, bench):
         command.add_argument(
             "--target", help="cpu, opencl, cuda, or a name from `taper targets`; default: cpu"
         )
@@ -173,6 +214,12 @@ def _parse_count(text: str) -> int:
     return int(text)
 
 
+def _parse_tolerance(text: str) -> float:
+    if not re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
+        raise argparse.ArgumentTypeError(f"expected a number from 0 up, but got '{text}'")
+    return float(text)
+
+
 def _parse_shape(text: str) -> tuple[str, object]:
     name, _, sizes = text.rpartition("=")
     if not name or not re.fullmatch(r"(([0-9]+|\?)(,([0-9]+|\?))*,?)?", sizes):
@@ -186,13 +233,15 @@ def _strip_module(name: str) -> str:
     return re.sub(r"^(torch\.)?(ops\.|Tensor\.)?", "", name)
 
 
-def _list_measured(text: str) -> None:
+def _list_measured(text: str, as_json: bool) -> None:
     # The table spells a function as `nn.functional.relu` or `fft.rfft`.
     part = re.sub(r"^F\.", "nn.functional.", _strip_module(text)).lower()
     (_, *titles), *rows = measured.read_rows(measured.read_page())
     found = [row for row in rows if part in row[0].lower()]
     if not found:
         raise Error(f"no measured function's name contains '{text}'")
+    if as_json:
+        return print_json({name: dict(zip(titles, row, strict=True)) for name, *row in found})
     for name, *cells in found:
         outcomes = (f"{title} {cell}" for title, cell in zip(titles, cells, strict=True) if cell)
         print(f"{name}: {', '.join(outcomes)}")
@@ -200,7 +249,7 @@ def _list_measured(text: str) -> None:
 
 def _list_operators(options: argparse.Namespace) -> None:
     if options.measured:
-        return _list_measured(options.text)
+        return _list_measured(options.text, options.json)
     from taper import _compiler
 
     part = re.sub(r"^(F|(nn\.)?functional)\.", "", _strip_module(options.text)).lower()
@@ -211,26 +260,26 @@ def _list_operators(options: argparse.Namespace) -> None:
     ]
     if not names:
         raise Error(f"no operator's name contains '{options.text}'")
+    if options.json:
+        return print_json(names)
     print(*names, sep="\n")
 
 
 def _list_targets(options: argparse.Namespace) -> None:
+    if options.json:
+        return print_json(list(map(dataclasses.asdict, taper.targets())))
     table = Table("target", "model", "memory", "lacks", box=None, pad_edge=False)
     for each in taper.targets():
         lacks = ["float16"] * (not each.has_float16) + ["float64"] * (not each.has_float64)
         table.add_row(
             each.name, each.model, f"{each.memory_bytes / 2**30:.1f} GiB", " ".join(lacks)
         )
-    _print_table(table)
+    print_table(table)
     for kind in ("opencl", "cuda"):
         try:
             open_target(kind)
         except Error as error:
             print(f"{kind}: {str(error).partition(': ')[2]}")
-
-
-def _choose_target(options: argparse.Namespace) -> str:
-    return prepare_to_compile("cpu" if options.target is None else options.target)
 
 
 def _lower(options: argparse.Namespace) -> None:
@@ -246,14 +295,14 @@ def _lower(options: argparse.Namespace) -> None:
     for flag in ("composites", "data_dependent_sizes"):
         if getattr(options, flag) and options.to != "stablehlo":
             raise Error(f"--{flag.replace('_', '-')} needs --to stablehlo")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), show_progress(f"lowering {options.source}"):
         # Python's own form would quote a line of this file.
         warnings.showwarning = lambda text, *_: print(f"taper: warning: {text}", file=sys.stderr)
         module = taper.lower(
             options.source,
             to=options.to,
-            kwargs=_read_examples(options),
-            dynamic_shapes=_read_shapes(options),
+            kwargs=read_examples(options),
+            dynamic_shapes=read_shapes(options),
             keep=options.keep,
             options={"data_dependent_sizes": True} if options.data_dependent_sizes else tosa,
             composites=options.composites,
@@ -269,12 +318,20 @@ def _compile(options: argparse.Namespace) -> None:
     if output.exists() and output.samefile(options.source):
         raise Error(f"'{output}' is the source; choose another output")
     start = time.perf_counter()
-    examples, shapes = _read_examples(options), _read_shapes(options)
-    program = taper.compile(
-        options.source, kwargs=examples, target=_choose_target(options), dynamic_shapes=shapes
-    )
-    program.save(output)
+    examples, shapes = read_examples(options), read_shapes(options)
+    with show_progress(f"compiling {options.source}"):
+        program = taper.compile(
+            options.source, kwargs=examples, target=choose_target(options), dynamic_shapes=shapes
+        )
+        program.save(output)
     seconds = time.perf_counter() - start
+    if options.json:
+        signature = {
+            "inputs": list(map(dataclasses.asdict, program.inputs)),
+            "outputs": list(map(dataclasses.asdict, program.outputs)),
+        }
+        size = output.stat().st_size
+        return print_json({"file": str(output), "bytes": size, "seconds": seconds, **signature})
     print(f"wrote {output} ({output.stat().st_size:,} bytes) in {seconds:.1f} s")
     for role, specs in (("input ", program.inputs), ("output", program.outputs)):
         for spec in specs:
@@ -286,39 +343,55 @@ def _run(options: argparse.Namespace) -> None:
         for path in (Path(options.output), *Path(options.output).parents):
             if path.exists() and not path.is_dir():
                 raise Error(f"-o names a folder for the results, but '{path}' is a file")
-    program, inputs = _open_program(options, _require_all)
+    program, inputs = _open_program(options, require_all)
     results = list(zip(program.outputs, program.call_flat(inputs, tensors=False), strict=True))
     results += [(spec, inputs[i]) for i, spec in enumerate(program.inputs) if spec.is_mutated]
 
-    table = Table("result", "type", "min", "mean", "max", "first values", box=None, pad_edge=False)
-    for spec, value in results:
-        table.add_row(spec.name, *_summarise(np.asarray(value)))
-    _print_table(table)
+    summaries = [{"name": spec.name} | _summarise(np.asarray(value)) for spec, value in results]
 
     if options.output:
         folder = Path(options.output)
         folder.mkdir(parents=True, exist_ok=True)
         used: set[str] = set()
-        for spec, value in results:
+        for (spec, value), summary in zip(results, summaries, strict=True):
             stem = re.sub(r"[^\w-]", "_", spec.name, flags=re.ASCII)[:200]
             while stem in used:
                 stem += "_"
             used.add(stem)
             np.save(folder / f"{stem}.npy", value)
-            print(f"wrote {folder / stem}.npy")
+            summary["file"] = f"{folder / stem}.npy"
+    if options.json:
+        return print_json({"results": summaries})
+    _print_summaries(summaries)
 
 
-def _summarise(array: NDArray[Any]) -> list[str]:
+def _summarise(array: NDArray[Any]) -> dict[str, Any]:
+    summary: dict[str, Any] = {"dtype": str(array.dtype), "shape": list(array.shape)}
+    if array.size == 0:
+        return summary
+    with np.errstate(all="ignore"):
+        figures = {"min": array.min(), "mean": array.astype(np.float64).mean(), "max": array.max()}
+    first = [item.item() for item in array.flat[:4]]
+    return summary | {name: figure.item() for name, figure in figures.items()} | {"first": first}
+
+
+def _print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
     def show(number: float) -> str:
         return f"{number:.6g}" if isinstance(number, float) else str(number)
 
-    cells = [f"{array.dtype}{list(array.shape)}"]
-    if array.size == 0:
-        return cells
-    with np.errstate(all="ignore"):
-        figures = (array.min(), array.astype(np.float64).mean(), array.max())
-    first = " ".join(show(item.item()) for item in array.flat[:4])
-    return [*cells, *(show(figure.item()) for figure in figures), first + " ..." * (array.size > 4)]
+    table = Table("result", "type", "min", "mean", "max", "first values", box=None, pad_edge=False)
+    for each in summaries:
+        cells = [each["name"], f"{each['dtype']}{each['shape']}"]
+        if "first" in each:
+            cells += (show(each[name]) for name in ("min", "mean", "max"))
+            cells.append(
+                " ".join(map(show, each["first"])) + " ..." * (math.prod(each["shape"]) > 4)
+            )
+        table.add_row(*cells)
+    print_table(table)
+    for each in summaries:
+        if "file" in each:
+            print(f"wrote {each['file']}")
 
 
 def _bench(options: argparse.Namespace) -> None:
@@ -340,22 +413,32 @@ def _bench(options: argparse.Namespace) -> None:
     while len(times) < (options.runs or 5) or (not options.runs and time.perf_counter() < deadline):
         times.append(time_call())
     low, high = np.percentile(times, [10, 90])
-    print(f"median      {statistics.median(times):.4g} ms")
+    launches: list[Launch] = []
+    if options.profile:
+        calls = min(len(times), 20)
+        with taper.profile() as profile:
+            for _ in range(calls):
+                time_call()
+        launches = profile.summarise(calls)
+    if options.trace is not None:
+        with taper.profile() as profile:
+            time_call()
+        profile.save_trace(options.trace)
+
+    median = statistics.median(times)
+    if options.json:
+        figures = {"median_ms": median, "p10_ms": low, "p90_ms": high, "first_ms": first}
+        settings = {"runs": len(times), "threads": program.threads, "target": program.target}
+        return print_json(figures | settings | {"kernels": list(map(dataclasses.asdict, launches))})
+    print(f"median      {median:.4g} ms")
     print(f"10% to 90%  {low:.4g} to {high:.4g} ms")
     print(f"first call  {first:.4g} ms")
     print(f"runs        {len(times)}")
     is_cpu = program.target == "cpu"
     print(f"threads     {program.threads}" if is_cpu else f"target      {program.target}")
     if options.profile:
-        calls = min(len(times), 20)
-        with taper.profile() as profile:
-            for _ in range(calls):
-                time_call()
-        _print_launches(profile.summarise(calls))
+        _print_launches(launches)
     if options.trace is not None:
-        with taper.profile() as profile:
-            time_call()
-        profile.save_trace(options.trace)
         print(f"wrote {options.trace}")
 
 
@@ -380,51 +463,7 @@ def _print_launches(launches: Sequence[Launch]) -> None:
             *(each.kernel, each.operator, each.module, os.path.basename(each.position)),
         )
     print()
-    _print_table(table)
-
-
-def _print_table(table: Table) -> None:
-    # Names come from the model, and must not be read as markup or cut to fit.
-    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)
-
-
-def _read_shapes(options: argparse.Namespace) -> dict[str, object] | None:
-    if not options.shape:
-        return None
-    if find_onnx(options.source) is None:
-        raise Error(f"--shape pins the dims of an ONNX model, and '{options.source}' is none")
-    names = [name for name, _ in options.shape]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise Error(f"--shape gives '{twice[0]}' twice")
-    return dict(options.shape)
-
-
-def _read_onnx_inputs(options: argparse.Namespace, fill: Fill) -> dict[str, Any]:
-    """By name, with any initializers that they replace."""
-    from taper.onnx.files import read_model
-    from taper.onnx.interface import Interface
-
-    interface = Interface(read_model(Path(options.source)).proto.graph, _read_shapes(options))
-    specs = [each.to_spec() for each in interface.inputs]
-    weights = [each.to_spec() for each in interface.weights.values()]
-    given = read_inputs(specs, options.inputs, weights)
-    values = {spec.name: given[i] for i, spec in enumerate(weights, len(specs)) if i in given}
-    return values | dict(zip((spec.name for spec in specs), fill(specs, given), strict=True))
-
-
-def _read_examples(options: argparse.Namespace) -> dict[str, Any] | None:
-    if not options.inputs:
-        return None
-    if find_onnx(options.source) is None:
-        raise Error(f"only an ONNX model takes example inputs, and '{options.source}' is none")
-    return _read_onnx_inputs(options, _require_all)
-
-
-def _require_all(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
-    needed = (spec for i, spec in enumerate(specs) if i not in given and not spec.is_optional)
-    if missing := ", ".join(map(str, needed)):
-        raise Error(f"missing input for {missing}")
-    return [given.get(i) for i in range(len(specs))]
+    print_table(table)
 
 
 def _make_up_rest(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
@@ -433,16 +472,21 @@ def _make_up_rest(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list
 
 def _open_program(options: argparse.Namespace, fill: Fill) -> tuple[Program, Sequence[Any]]:
     """Gives the program and its flat inputs."""
-    source, threads, shapes = options.source, options.threads, _read_shapes(options)
+    with show_progress(f"opening {options.source}"):
+        return _load_or_compile(options, fill)
+
+
+def _load_or_compile(options: argparse.Namespace, fill: Fill) -> tuple[Program, Sequence[Any]]:
+    source, threads, shapes = options.source, options.threads, read_shapes(options)
     if find_onnx(source) is not None:
         from taper.onnx.program import OnnxProgram
 
-        values = _read_onnx_inputs(options, fill)
+        values = read_onnx_inputs(options, fill)
         return OnnxProgram(
-            Path(source), (), values, shapes, threads, _choose_target(options)
+            Path(source), (), values, shapes, threads, choose_target(options)
         ).resolve(values)
     if Path(source).suffix.lower() in _SOURCE_SUFFIXES:
-        program = taper.compile(source, target=_choose_target(options), threads=threads)
+        program = taper.compile(source, target=choose_target(options), threads=threads)
     else:
         try:
             program = taper.load(source, threads=threads, target=options.target)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +16,9 @@ from numpy.typing import NDArray
 from taper.api import require_onnx
 from taper.errors import Error
 from taper.program import TensorSpec
+from taper.weights import read_safetensors
+
+_ARCHIVES = (".npz", ".safetensors")
 
 
 def read_inputs(
@@ -20,28 +26,44 @@ def read_inputs(
 ) -> dict[int, Any]:
     """Maps inputs' indices to values. Items without a name go to the others, in order.
 
+    A .npz or .safetensors file gives each input that it names.
+
     The inputs in `by_name` come after `specs`, and take only items that name them.
     """
     every = [*specs, *by_name]
     indices = {spec.name: i for i, spec in enumerate(every)}
     expected = ", ".join(map(str, specs)) or "none"
-    texts: dict[int, str] = {}
-    unnamed = []
+    texts: dict[int, str | NDArray[Any]] = {}
+    unnamed: list[str | NDArray[Any]] = []
     for item in items:
         # A name may hold an equals sign too.
         fitting = (name for name in indices if item.startswith(f"{name}="))
         name = max(fitting, key=len, default=None)
-        if name is None and ("=" not in item or os.path.exists(item)):
-            unnamed.append(item)
-        elif name is None:
-            raise Error(f"there is no input '{item.partition('=')[0]}'; the inputs are {expected}")
-        elif indices[name] in texts:
-            raise Error(f"input '{name}' is given twice")
+        named: Mapping[str, str | NDArray[Any]]
+        if name is not None:
+            named = {name: item.removeprefix(f"{name}=")}
+        elif "=" in item and not os.path.exists(item):
+            named = {item.partition("=")[0]: ""}
+        elif item.lower().endswith(_ARCHIVES):
+            named = _read_archive(item)
         else:
-            texts[indices[name]] = item.removeprefix(f"{name}=")
+            unnamed.append(item)
+            continue
+        for name, value in named.items():
+            # `np.savez` gives these names to arrays that have none.
+            if name not in indices and re.fullmatch("arr_[0-9]+", name):
+                unnamed.append(value)
+            elif name not in indices:
+                raise Error(f"there is no input '{name}'; the inputs are {expected}")
+            elif indices[name] in texts:
+                raise Error(f"input '{name}' is given twice")
+            else:
+                texts[indices[name]] = value
     others = [i for i in range(len(specs)) if i not in texts]
     if len(unnamed) > len(others):
-        raise Error(f"too many inputs: got {len(items)}, but the program takes {expected}")
+        raise Error(
+            f"too many inputs: got {len(texts) + len(unnamed)}, but the program takes {expected}"
+        )
     texts.update(zip(others, unnamed, strict=False))
     return {i: _read_input(every[i], text) for i, text in texts.items()}
 
@@ -51,7 +73,7 @@ def make_up(spec: TensorSpec) -> NDArray[Any] | None:
         return None
     shape = [size for size in spec.shape if size is not None]
     if spec.is_scalar or spec.is_sequence or not spec.is_ranked or len(shape) < len(spec.shape):
-        raise Error(f"give an input for {spec}, since the time may depend on its choice")
+        raise Error(f"give an input for {spec}, since the outcome may depend on its choice")
     # One is a valid token and divisor, and as a mask it hides nothing.
     if "float" not in spec.dtype:
         return np.ones(shape, _get_dtype(spec))
@@ -65,7 +87,49 @@ def _get_dtype(spec: TensorSpec) -> np.dtype[Any]:
     return dtype
 
 
-def _read_input(spec: TensorSpec, text: str) -> Any:
+def to_array(value: Any) -> NDArray[Any]:
+    """Of a number, an array or a torch tensor."""
+    if not hasattr(value, "detach"):
+        return np.asarray(value)
+    import ml_dtypes
+    import torch
+
+    tensor = value.detach().resolve_conj().resolve_neg()
+    if tensor.dtype == torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+    return np.asarray(tensor)
+
+
+def to_tensor(array: Any) -> Any:
+    import torch
+
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view("int16").copy()).view(torch.bfloat16)
+    return torch.from_numpy(array.copy())
+
+
+def _read_archive(path: str) -> dict[str, NDArray[Any]]:
+    if path.lower().endswith(".safetensors"):
+        return read_safetensors(path)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+                for name in archive.namelist()
+            }
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise Error(f"cannot read '{path}' as a .npz file: {reason}") from None
+
+
+def _read_input(spec: TensorSpec, text: str | NDArray[Any]) -> Any:
+    if not isinstance(text, str):
+        return _name_dtype(spec, text)
+    if text.lower().endswith(_ARCHIVES):
+        arrays = _read_archive(text)
+        if spec.name not in arrays and len(arrays) != 1:
+            raise Error(f"'{text}' has no array '{spec.name}', but {', '.join(arrays) or 'none'}")
+        return _name_dtype(spec, arrays.get(spec.name, next(iter(arrays.values()))))
     if text.lower().endswith(".pb"):
         return _read_proto(spec, text)
     if spec.is_sequence:
@@ -84,7 +148,11 @@ def _read_input(spec: TensorSpec, text: str) -> Any:
     except (OSError, ValueError, MemoryError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise Error(f"cannot read '{text}' as a .npy file for '{spec.name}': {reason}") from None
-    # The format has no name for bfloat16 or float8, and NumPy saves them as raw bytes.
+    return _name_dtype(spec, array)
+
+
+def _name_dtype(spec: TensorSpec, array: NDArray[Any]) -> NDArray[Any]:
+    """NumPy's files have no name for bfloat16 or float8, and hold them as raw bytes."""
     if array.dtype.kind == "V" and not array.dtype.names:
         dtype = _get_dtype(spec)
         if dtype.isbuiltin != 1 and dtype.itemsize == array.itemsize:

@@ -1,4 +1,4 @@
-"""Weights outside a module, as arrays and as a safetensors file."""
+"""Tensors outside a module, as arrays and as a safetensors file."""
 
 from __future__ import annotations
 
@@ -64,3 +64,27 @@ def write_safetensors(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
                 file.write(array.reshape(-1).view(np.uint8).data)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None
+
+
+def read_safetensors(path: str) -> dict[str, NDArray[Any]]:
+    import ml_dtypes
+
+    dtypes = {code: getattr(ml_dtypes, dtype, dtype) for dtype, code in _CODES.items()}
+    try:
+        data = np.fromfile(path, np.uint8)
+        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        entries = json.loads(data[8:start].tobytes())
+        entries.pop("__metadata__", None)
+        arrays = {}
+        for name, entry in entries.items():
+            if entry["dtype"] not in dtypes:
+                raise ValueError(f"'{name}' has the unsupported dtype {entry['dtype']}")
+            begin, end = entry["data_offsets"]
+            if not 0 <= begin <= end <= data.size - start or min(entry["shape"], default=0) < 0:
+                raise ValueError(f"'{name}' lies outside the file")
+            elements = data[start + begin : start + end].copy().view(dtypes[entry["dtype"]])
+            arrays[name] = elements.reshape(entry["shape"])
+        return arrays
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise Error(f"cannot read '{path}' as a .safetensors file: {reason}") from None

@@ -1,5 +1,6 @@
 """The `taper` command."""
 
+import json
 import logging
 import re
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 
 import taper
@@ -202,3 +204,41 @@ def test_wrong_usage_exits_with_2():
     finished = subprocess.run(command, capture_output=True, text=True)
     assert finished.returncode == 2
     assert "unrecognized arguments: --fast" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    "inputs", ["both.npz", "both.safetensors", "bare.npz", "y=both.npz x.npy", "x=one.npz y.npy"]
+)
+def test_archives_give_inputs(run, inputs):
+    np.savez_compressed("both.npz", y=Y, x=X)
+    np.savez("bare.npz", X, Y)
+    np.savez("one.npz", other=X)
+    safetensors.numpy.save_file({"x": X, "y": Y}, "both.safetensors", {"note": "any"})
+    (result,) = json.loads(run(f"run scale.taper {inputs} --json"))["results"]
+    assert (result["shape"], result["first"]) == ([2, 3], list((X * Y - Y).flat[:4]))
+
+
+def test_faulty_archives_are_refused(run):
+    np.savez("stray.npz", z=X)
+    assert "there is no input 'z'" in run("run scale.taper stray.npz", 1)
+    np.savez("pickled.npz", x=np.array([None]))
+    safetensors.numpy.save_file({"x": X}, "cut.safetensors")
+    Path("cut.safetensors").write_bytes(Path("cut.safetensors").read_bytes()[:-1])
+    for name in ("empty.npz", "empty.safetensors"):
+        Path(name).touch()
+    for name in ("pickled.npz", "cut.safetensors", "empty.npz", "empty.safetensors", "absent.npz"):
+        assert f"cannot read '{name}'" in run(f"run scale.taper {name}", 1)
+
+
+def test_every_report_can_be_json(run):
+    def read(command):
+        return json.loads(run(f"{command} --json"), parse_constant=pytest.fail)
+
+    assert read("compile scale.pt2 -o other.taper")["inputs"][0]["shape"] == [2, 3]
+    timing = read("bench scale.taper --runs 3 --profile")
+    assert (timing["runs"], timing["kernels"][0]["kernel"]) == (3, "map 2x3")
+    assert "aten.xlogy.Tensor" in read("ops xlogy")
+    assert read("ops xlogy --measured")["xlogy"]["float32"] == "yes"
+    assert read("targets")[0]["name"] == "cpu"
+    np.save("lost.npy", Y * np.nan)
+    assert read("run scale.taper x.npy lost.npy")["results"][0]["max"] == "nan"

@@ -7,9 +7,6 @@ from contextlib import contextmanager
 
 from taper.errors import Error, UnsupportedError
 
-#: For each thing that is unsupported.
-_MOST_PLACES = 3
-
 
 @contextmanager
 def naming(subject: str) -> Iterator[None]:
@@ -18,7 +15,7 @@ def naming(subject: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise type(error)(f"{prefix}{error}") from None
+        raise type(error)(prefix + error.whole_message) from None
     except MemoryError:
         raise Error(f"{prefix}there is too little memory to hold it") from None
     except RecursionError:
@@ -29,9 +26,7 @@ def refuse(uses: Mapping[str, Sequence[str]], path: str) -> UnsupportedError:
     """Lists what is unsupported, and where, as lowering lists operators."""
     lines = ["unsupported operators:"]
     for what, places in sorted(uses.items()):
-        shown = [f"{path} in {place}".lstrip() for place in places[:_MOST_PLACES]]
-        if len(places) > _MOST_PLACES:
-            shown.append(f"and {len(places) - _MOST_PLACES} more")
+        shown = [f"{path} in {place}".lstrip() for place in places]
         count = f"{len(places)} use{'s' * (len(places) > 1)}"
         lines.append(f"  {what} ({count}): {'; '.join(shown)}")
     return UnsupportedError("\n".join(lines))

@@ -1,0 +1,1 @@
+"""`taper check`: what a model lacks, and where its numbers go wrong."""

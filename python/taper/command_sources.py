@@ -1,0 +1,60 @@
+"""How the `taper` command's options describe a source."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from taper.api import find_onnx
+from taper.command_inputs import read_inputs
+from taper.errors import Error
+from taper.hardware import prepare_to_compile
+from taper.program import TensorSpec
+
+#: Makes a value for each input from those that are given, by index.
+Fill = Callable[[Sequence[TensorSpec], Mapping[int, Any]], list[Any]]
+
+
+def choose_target(options: argparse.Namespace) -> str:
+    return prepare_to_compile("cpu" if options.target is None else options.target)
+
+
+def read_shapes(options: argparse.Namespace) -> dict[str, object] | None:
+    if not options.shape:
+        return None
+    if find_onnx(options.source) is None:
+        raise Error(f"--shape pins the dims of an ONNX model, and '{options.source}' is none")
+    names = [name for name, _ in options.shape]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise Error(f"--shape gives '{twice[0]}' twice")
+    return dict(options.shape)
+
+
+def read_onnx_inputs(options: argparse.Namespace, fill: Fill) -> dict[str, Any]:
+    """By name, with any initializers that they replace."""
+    from taper.onnx.files import read_model
+    from taper.onnx.interface import Interface
+
+    interface = Interface(read_model(Path(options.source)).proto.graph, read_shapes(options))
+    specs = [each.to_spec() for each in interface.inputs]
+    weights = [each.to_spec() for each in interface.weights.values()]
+    given = read_inputs(specs, options.inputs, weights)
+    values = {spec.name: given[i] for i, spec in enumerate(weights, len(specs)) if i in given}
+    return values | dict(zip((spec.name for spec in specs), fill(specs, given), strict=True))
+
+
+def read_examples(options: argparse.Namespace) -> dict[str, Any] | None:
+    if not options.inputs:
+        return None
+    if find_onnx(options.source) is None:
+        raise Error(f"only an ONNX model takes example inputs, and '{options.source}' is none")
+    return read_onnx_inputs(options, require_all)
+
+
+def require_all(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
+    needed = (spec for i, spec in enumerate(specs) if i not in given and not spec.is_optional)
+    if missing := ", ".join(map(str, needed)):
+        raise Error(f"missing input for {missing}")
+    return [given.get(i) for i in range(len(specs))]
