@@ -10,7 +10,7 @@ CXX_SOURCES = $(shell find compiler device python runtime tests tools examples b
                 -name '*.cpp' -o -name '*.c' -o -name '*.h')
 
 .PHONY: conformance conformance-operators conformance-onnx conformance-models conformance-gpu
-.PHONY: bench-opencl pack
+.PHONY: conformance-install conformance-random bench-deploy bench-opencl pack wheel fuzz
 .PHONY: build demo test lint format bench bench-parts bench-device bench-exports bench-onnx lock clean packages
 
 build: build/build.ninja
@@ -32,7 +32,17 @@ test: build .cache/opencl/installed
 	  || failed="$$failed opencl"; \
 	if [ -n "$$failed" ]; then echo "failed:$$failed" >&2; exit 1; fi
 
-conformance: conformance-operators conformance-onnx conformance-models conformance-gpu
+# The build uses .venv's PyTorch, so that the wheel has the eager device.
+wheel: .venv/installed
+	rm -f dist/*.whl
+	$(UV) build --wheel --python $(BIN)/python --no-build-isolation --out-dir dist
+
+fuzz: build
+	cmake --build --preset default --target fuzzers
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+conformance: conformance-operators conformance-onnx conformance-models conformance-gpu \
+             conformance-random conformance-install
 
 conformance-operators: build .cache/opencl/installed
 	$(OPENCL) $(BIN)/python -m conformance.opinfo --matrix --jobs $(shell nproc) \
@@ -43,12 +53,18 @@ conformance-onnx: build
 
 conformance-models: build .cache/peers/installed .cache/tosa-tools/installed
 	PATH="$$PATH:$(CURDIR)/.cache/tosa-tools/bin" PYTHONPATH=.cache/peers $(BIN)/pytest conformance \
-	  --ignore=conformance/gpu $(ARGS)
+	  --ignore=conformance/gpu --ignore=conformance/install $(ARGS)
 
 conformance-gpu: build .cache/opencl/installed
 	$(OPENCL) $(BIN)/pytest conformance/gpu
 	$(OPENCL) $(PYTEST) --target opencl tests/core tests/ops
 	$(PYTEST) --target cuda tests/core tests/ops
+
+conformance-random: build
+	$(BIN)/python -m conformance.random_programs --jobs $(shell nproc) $(ARGS)
+
+conformance-install: wheel .cache/peers/installed
+	UV=$(UV) $(BIN)/pytest conformance/install $(ARGS)
 
 lint: build
 	@echo clang-format; clang-format-22 --dry-run --Werror $(CXX_SOURCES)
@@ -67,6 +83,9 @@ bench: build .cache/peers/installed
 
 bench-parts: build
 	$(foreach part,matmul dynamic decoding training overheads,$(BIN)/python -m benchmarks.$(part) &&) true
+
+bench-deploy: build
+	$(BIN)/python -m benchmarks.deploy $(ARGS)
 
 bench-device: build
 	$(BIN)/python -m benchmarks.device $(ARGS)
@@ -90,7 +109,8 @@ lock: | $(UV)
 	  --no-header --no-annotate --output-file constraints.txt $(ARGS)
 
 clean:
-	rm -rf build python/taper/*.so python/taper/_device_torch_version.txt
+	rm -rf build build-wheel dist
+	cd python/taper && rm -rf *.so _device_torch_version.txt include lib
 
 packages:
 	@scripts/install_packages.sh

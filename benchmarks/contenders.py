@@ -131,7 +131,7 @@ def program(job: Job) -> Call:
     return _bind(job, compiled)
 
 
-def saved(job: Job, mmap: bool = False) -> Call:
+def saved(job: Job, mmap: bool = True) -> Call:
     import taper
 
     loaded = taper.load(job.folder / "model.taper", job.threads, mmap=mmap)
@@ -162,7 +162,7 @@ CONTENDERS: dict[str, Callable[[Job], Call]] = {
     "iree": iree,
     "taper": program,
     "saved": saved,
-    "mapped": partial(saved, mmap=True),
+    "copied": partial(saved, mmap=False),
     "unfrozen": unfrozen,
     "frozen": frozen,
 }

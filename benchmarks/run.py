@@ -82,7 +82,7 @@ class Worker:
 def _prepare(model: str, folder: Path, contenders: list[str]) -> float:
     command = [sys.executable, "-m", "benchmarks.prepare", model, str(folder)]
     command += ["--onnx"] * bool(set(WITH_ONNX) & set(contenders))
-    command += ["--program"] * bool({"saved", "mapped"} & set(contenders))
+    command += ["--program"] * bool({"saved", "copied"} & set(contenders))
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(f"{done.stderr}\npreparing {model} failed")
@@ -202,7 +202,7 @@ def main() -> None:
         starts = collect(lambda each: each.start)
         print_table("Seconds to the first result, cold", starts, 1, [("taper", "inductor")])
     memory = collect(lambda each: each.memory)
-    pairs = [(own, peer) for own in ("saved", "mapped") for peer in ("onnxruntime", "onnxruntime+")]
+    pairs = [(own, peer) for own in ("saved", "copied") for peer in ("onnxruntime", "onnxruntime+")]
     print_table("Peak megabytes of the process", memory, 1e-6, pairs)
     if options.chart:
         chart.draw({model: _take_best(each) for model, each in outcomes.items()}, options.chart)

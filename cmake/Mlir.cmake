@@ -17,7 +17,37 @@ add_library(TaperMlir INTERFACE)
 target_include_directories(TaperMlir INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(TaperMlir SYSTEM INTERFACE
   ${MLIR_INCLUDE_DIRS} ${LLVM_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/generated)
-target_link_libraries(TaperMlir INTERFACE MLIR LLVM)
+
+# An installed Taper holds its own MLIR, with no symbol visible, so it needs none of the
+# system's and cannot clash with another in the process. Linking the shared one is quicker.
+set(TAPER_STATIC_MLIR ${SKBUILD} CACHE BOOL "Link MLIR and LLVM statically")
+if(TAPER_STATIC_MLIR)
+  file(GLOB archives ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  list(FILTER archives EXCLUDE REGEX "(Test|CAPI)[^/]*$")
+  find_library(TAPER_ZSTD NAMES libzstd.a libzstd.so.1 REQUIRED)
+  find_library(TAPER_ZLIB NAMES libz.so.1 REQUIRED)
+  list(JOIN archives "," archives)
+  # Upstream passes start every back end of LLVM's. Those that Taper has no use for would
+  # double its size, so empty functions take their place.
+  set(omitted ${LLVM_TARGETS_TO_BUILD})
+  list(REMOVE_ITEM omitted AArch64 NVPTX X86)
+  set(definitions)
+  foreach(back_end ${omitted})
+    foreach(part Target TargetInfo TargetMC AsmParser AsmPrinter)
+      string(APPEND definitions "void LLVMInitialize${back_end}${part}(void) {}\n")
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/OmittedBackEnds.c CONTENT "${definitions}")
+  add_library(TaperOmittedBackEnds STATIC ${PROJECT_BINARY_DIR}/OmittedBackEnds.c)
+  target_link_libraries(TaperMlir INTERFACE
+    "$<LINK_LIBRARY:WHOLE_ARCHIVE,TaperOmittedBackEnds>"
+    "$<LINK_GROUP:RESCAN,${archives}>"
+    ${TAPER_ZSTD} ${TAPER_ZLIB} ${CMAKE_DL_LIBS})
+  target_link_options(TaperMlir INTERFACE
+    LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:-z,pack-relative-relocs)
+else()
+  target_link_libraries(TaperMlir INTERFACE MLIR LLVM)
+endif()
 
 # taper_library(Name SOURCES ... [LINK ...] [EXCEPTIONS])
 # MLIR is built without exceptions, so only code that asks for them has them.

@@ -1,9 +1,14 @@
 # PyTorch's C++ interface changes with each release, so the device is built for the one that
 # is installed, and left out if there is none.
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c "import importlib.metadata as m; d = m.distribution('torch'); \
-print(d.version, d.locate_file('torch'), sep=';', end='')"
-  OUTPUT_VARIABLE torch ERROR_QUIET)
+# pip hides the environment that it installs into, but not from `python -I`.
+foreach(isolation "" -I)
+  if(NOT torch)
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} ${isolation} -c "import importlib.metadata as m; \
+d = m.distribution('torch'); print(d.version, d.locate_file('torch'), sep=';', end='')"
+      OUTPUT_VARIABLE torch ERROR_QUIET)
+  endif()
+endforeach()
 if(NOT torch)
   message(STATUS "PyTorch is not installed, so the eager device is not built")
   return()

@@ -9,8 +9,10 @@ function(taper_extension name)
   nanobind_add_module(${name} NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
                       NB_DOMAIN taper ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_LINK})
-  set_target_properties(${name} PROPERTIES
-    INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
+  if(NOT TAPER_STATIC_MLIR)
+    set_target_properties(${name} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  endif()
   if(NOT SKBUILD)
     # Beside the sources, where an editable install finds it.
     set_target_properties(${name} PROPERTIES
@@ -27,7 +29,7 @@ taper_extension(_runtime SOURCES
 
 taper_extension(_compiler
   SOURCES native/Compiler.cpp native/Edits.cpp native/FunctionBuilder.cpp
-          native/Inspection.cpp
+          native/Inspection.cpp native/Interrupts.cpp
   LINK TaperCompile TaperEager TaperInterpreter TaperSession)
 # As for the compiler's libraries, the time is spent in MLIR.
 target_compile_options(_compiler PRIVATE $<$<CONFIG:Release>:-O1>)

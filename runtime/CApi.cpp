@@ -45,10 +45,15 @@ static std::vector<TaperSpec> convertSpecs(std::span<const TensorSpec> specs) {
   return converted;
 }
 
+static std::vector<int64_t> getRowMajorStrides(const TensorView &view) {
+  std::vector<int64_t> order(view.sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  return getDenseStrides(view.sizes, order, getElementBytes(view.dtype));
+}
+
 const char *taper_last_error() { return lastError.c_str(); }
 
-static TaperProgram *load(const char *path, Weights weights) {
-  Expected<SavedProgram> saved = loadProgram(path, weights);
+static TaperProgram *wrap(Expected<SavedProgram> saved) {
   if (saved.failed())
     return fail(saved.error());
   const Signature &signature = saved->program->getSignature();
@@ -56,12 +61,43 @@ static TaperProgram *load(const char *path, Weights weights) {
                           convertSpecs(signature.outputs)};
 }
 
-TaperProgram *taper_load(const char *path) {
-  return load(path, Weights::Copied);
+static Expected<Weights> readFlags(unsigned flags) {
+  if (flags & ~unsigned(TAPER_LOAD_VERIFY | TAPER_LOAD_COPY))
+    return Error{"the flags " + std::to_string(flags) +
+                 " are not those of TaperLoadFlags"};
+  return flags & TAPER_LOAD_COPY     ? Weights::Copied
+         : flags & TAPER_LOAD_VERIFY ? Weights::MappedAndChecked
+                                     : Weights::Mapped;
 }
 
+TaperProgram *taper_load_with(const char *path, unsigned flags) {
+  Expected<Weights> weights = readFlags(flags);
+  if (weights.failed())
+    return fail(weights.error());
+  if (!path)
+    return fail({"the path is NULL"});
+  return wrap(loadProgram(path, *weights));
+}
+
+TaperProgram *taper_load(const char *path) { return taper_load_with(path, 0); }
+
 TaperProgram *taper_load_mapped(const char *path) {
-  return load(path, Weights::Mapped);
+  return taper_load_with(path, TAPER_LOAD_VERIFY);
+}
+
+TaperProgram *taper_load_memory(const void *bytes, size_t count,
+                                unsigned flags) {
+  Expected<Weights> weights = readFlags(flags);
+  if (weights.failed())
+    return fail(weights.error());
+  if (!bytes)
+    return fail({"the program's bytes are NULL"});
+  if (*weights != Weights::Copied &&
+      reinterpret_cast<uintptr_t>(bytes) % kCacheLine)
+    return fail({"the program's bytes must start at a multiple of 64, or be "
+                 "loaded with TAPER_LOAD_COPY"});
+  return wrap(loadProgramFromMemory({static_cast<const char *>(bytes), count},
+                                    *weights));
 }
 
 void taper_free_program(TaperProgram *program) { delete program; }
@@ -101,13 +137,8 @@ TaperResults *taper_run(const TaperProgram *program, const TaperTensor *inputs,
         DType(number), {input.sizes, input.rank}, input.strides, input.data};
     if (!getDenseBytes(view.dtype, view.sizes))
       return fail(signature.refuseArgument(i, "a negative or huge size"));
-    if (!view.strides) {
-      std::vector<int64_t> order(input.rank);
-      std::iota(order.begin(), order.end(), 0);
-      rowMajor.push_back(
-          getDenseStrides(view.sizes, order, getElementBytes(view.dtype)));
-      view.strides = rowMajor.back().data();
-    }
+    if (!view.strides)
+      view.strides = rowMajor.emplace_back(getRowMajorStrides(view)).data();
     views.push_back(view);
   }
 
@@ -131,6 +162,25 @@ TaperResults *taper_run(const TaperProgram *program, const TaperTensor *inputs,
 
 const TaperTensor *taper_result(const TaperResults *results, size_t index) {
   return findItem(results->tensors, index);
+}
+
+void *taper_copy_result(const TaperResults *results, size_t index,
+                        void *destination, size_t bytes) {
+  const TaperTensor *result = taper_result(results, index);
+  if (!result)
+    return nullptr;
+  TensorView from = {DType(result->dtype),
+                     {result->sizes, result->rank},
+                     result->strides,
+                     result->data};
+  uint64_t needed = *getDenseBytes(from.dtype, from.sizes);
+  if (!destination || bytes < needed)
+    return fail({"result " + std::to_string(index) + " needs " +
+                 std::to_string(needed) + " bytes, but its destination " +
+                 (destination ? "has " + std::to_string(bytes) : "is NULL")});
+  std::vector<int64_t> strides = getRowMajorStrides(from);
+  copy(from, {from.dtype, from.sizes, strides.data(), destination});
+  return destination;
 }
 
 void taper_free_results(TaperResults *results) { delete results; }

@@ -10,6 +10,7 @@ add_library(TaperRuntime SHARED
   File.cpp
   Image.cpp
   Imports.cpp
+  MappedWeights.cpp
   Memory.cpp
   OpenMp.cpp
   Processors.cpp
@@ -35,7 +36,8 @@ add_library(TaperRuntime SHARED
 set_target_properties(TaperRuntime PROPERTIES
   OUTPUT_NAME taper_runtime VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(TaperRuntime PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_options(TaperRuntime PRIVATE -fno-exceptions $<$<CONFIG:Release>:-O2>)
+target_compile_options(TaperRuntime PRIVATE
+  -fno-exceptions -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-O2>)
 # The workers run this library's code until the process ends, so it stays loaded.
 target_link_options(TaperRuntime PRIVATE
   LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--no-undefined
@@ -52,3 +54,5 @@ target_link_libraries(TaperRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 install(TARGETS TaperRuntime LIBRARY DESTINATION taper)
 install(FILES include/taper.h DESTINATION taper/include)
+
+include(Embedded.cmake)

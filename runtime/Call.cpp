@@ -3,6 +3,8 @@
 #include <bit>
 #include <charconv>
 #include <chrono>
+#include <cstdio>
+#include <cstdlib>
 
 namespace taper::runtime {
 
@@ -30,6 +32,18 @@ Expected<Buffer> allocateTensor(DType dtype, std::span<const int64_t> sizes,
   return queue.allocate(*bytes);
 }
 
+/// With no more digits than it needs. `to_chars` would add 140 KB of tables to
+/// every library that holds the runtime.
+static std::string spell(double number) {
+  char digits[32];
+  for (int precision : {15, 16, 17}) {
+    std::snprintf(digits, sizeof digits, "%.*g", precision, number);
+    if (std::strtod(digits, nullptr) == number)
+      break;
+  }
+  return digits;
+}
+
 std::string formatMessage(std::string_view text,
                           std::span<const int64_t> values) {
   std::string result;
@@ -42,13 +56,9 @@ std::string formatMessage(std::string_view text,
       bool isSingle = rest.starts_with(":s}");
       bool isFloat = isSingle || rest.starts_with(":f}");
       if (index < values.size() && (isFloat || rest.starts_with('}'))) {
-        char digits[32];
         double real = isSingle ? std::bit_cast<float>(uint32_t(values[index]))
                                : std::bit_cast<double>(values[index]);
-        std::to_chars_result number =
-            isFloat ? std::to_chars(digits, std::end(digits), real)
-                    : std::to_chars(digits, std::end(digits), values[index]);
-        result.append(digits, number.ptr);
+        result += isFloat ? spell(real) : std::to_string(values[index]);
         text = rest.substr(isFloat ? 3 : 1);
         continue;
       }

@@ -1,6 +1,7 @@
 #include "runtime/File.h"
 
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <climits>
 #include <cstdio>
@@ -35,6 +36,14 @@ Expected<InputFile> InputFile::open(const std::string &path) {
 InputFile::~InputFile() {
   if (descriptor >= 0)
     close(descriptor);
+}
+
+uint64_t InputFile::getStamp() const {
+  struct stat info;
+  if (fstat(descriptor, &info) != 0)
+    return 0;
+  return uint64_t(info.st_mtim.tv_sec) * 1'000'000'000 + info.st_mtim.tv_nsec +
+         std::rotl(uint64_t(info.st_size), 32);
 }
 
 Expected<size_t> InputFile::read(uint64_t offset,

@@ -18,7 +18,11 @@ public:
         descriptor(std::exchange(other.descriptor, -1)), length(other.length) {}
   ~InputFile();
 
+  const std::string &getPath() const { return path; }
+  /// When it was opened.
   uint64_t size() const { return length; }
+  /// A number that changes when the file is written to.
+  uint64_t getStamp() const;
   /// Fills `buffer` unless the file ends first, and returns the bytes read.
   Expected<size_t> read(uint64_t offset, std::span<char> buffer) const;
   Expected<Pages> map() const { return Pages::map(descriptor, length); }

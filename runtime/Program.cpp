@@ -77,10 +77,25 @@ Status Program::transferConstants(char *host, bool uploads) const {
 }
 
 Status Program::placeConstants(Pages pages, size_t offset) {
-  char *next = pages.data() + offset;
+  Status status = borrowConstants(pages.data() + offset);
+  if (!gpu)
+    memory = std::move(pages);
+  return status;
+}
+
+Status Program::placeConstants(std::unique_ptr<MappedWeights> weights) {
+  Status status = borrowConstants(weights->data());
+  if (!gpu)
+    mapped = std::move(weights);
+  return status;
+}
+
+Status Program::borrowConstants(const char *bytes) {
+  // Only `prepare` writes to constants.
+  char *next = const_cast<char *>(bytes);
   if (gpu)
     return transferConstants(next, /*uploads=*/true);
-  memory = std::move(pages);
+  memory = Pages();
   constants.clear();
   for (int64_t bytes : code.constantBytes)
     constants.push_back(std::exchange(next, next + alignUp(bytes, kCacheLine)));
@@ -90,6 +105,9 @@ Status Program::placeConstants(Pages pages, size_t offset) {
 Expected<std::string_view> Program::readConstants(Pages &storage) const {
   if (!constantBytes)
     return std::string_view();
+  // A new file's checksum would vouch for the damage.
+  if (mapped && !mapped->areIntact())
+    return mapped->describeChange();
   if (!gpu)
     return std::string_view(static_cast<char *>(constants[0]), constantBytes);
   Status status = storage.reserve(constantBytes);

@@ -3,6 +3,7 @@
 
 #include "runtime/CpuFeatures.h"
 #include "runtime/Image.h"
+#include "runtime/MappedWeights.h"
 #include "runtime/Profile.h"
 #include "runtime/Strided.h"
 #include "runtime/gpu/Queue.h"
@@ -84,6 +85,9 @@ public:
   Expected<std::string_view> readConstants(Pages &storage) const;
   /// Replaces them by those at `offset` in `pages`.
   Status placeConstants(Pages pages, size_t offset);
+  Status placeConstants(std::unique_ptr<MappedWeights> weights);
+  /// These must outlive the program.
+  Status borrowConstants(const char *bytes);
 
 private:
   Program() = default;
@@ -94,6 +98,8 @@ private:
   ProgramCode code;
   Pages executable;
   Pages memory;
+  /// Holds the constants in place of `memory`, unless it is null.
+  std::unique_ptr<MappedWeights> mapped;
   uint64_t constantBytes = 0;
   std::vector<void *> constants;
 

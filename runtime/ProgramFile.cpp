@@ -64,8 +64,9 @@ static std::string_view asText(std::span<char> bytes) {
 }
 
 Status saveProgram(const Program &program, std::string_view structure,
-                   const std::string &path) {
-  std::string code = encodeCode(program.getCode());
+                   const std::string &path, std::string_view otherCode) {
+  std::string code = otherCode.empty() ? encodeCode(program.getCode())
+                                       : std::string(otherCode);
   Pages storage;
   Expected<std::string_view> fetched = program.readConstants(storage);
   if (fetched.failed())
@@ -112,7 +113,8 @@ namespace {
 
 class Loader {
 public:
-  explicit Loader(InputFile file) : file(std::move(file)) {}
+  explicit Loader(InputFile file) : size(file.size()), file(std::move(file)) {}
+  explicit Loader(std::string_view bytes) : size(bytes.size()), memory(bytes) {}
 
   Expected<SavedProgram> load(Weights weights, std::string_view target) {
     if (Status status = readTable(); status.failed())
@@ -134,11 +136,6 @@ public:
 
     if ((*program)->countConstantBytes() != constants->bytes)
       return damaged("its weights do not fit its code");
-    if (Status status = weights == Weights::Mapped
-                            ? map(*constants, **program)
-                            : copy(*constants, **program);
-        status.failed())
-      return status.error();
 
     SavedProgram saved = {*program, {}};
     if (const Section *structure = find(kStructure)) {
@@ -147,6 +144,14 @@ public:
           status.failed())
         return status.error();
     }
+    // Small weights are not worth a mapping and an open file.
+    constexpr uint64_t kLeastMapped = 1 << 20;
+    if (Status status =
+            weights == Weights::Copied || constants->bytes < kLeastMapped
+                ? copy(*constants, **program)
+                : map(*constants, **program, weights != Weights::Mapped);
+        status.failed())
+      return status.error();
     return saved;
   }
 
@@ -159,9 +164,16 @@ private:
     return damaged("the checksum of its " + what + " is wrong");
   }
 
+  Expected<size_t> readBytes(uint64_t offset, std::span<char> buffer) const {
+    if (file)
+      return file->read(offset, buffer);
+    return offset < size ? memory.copy(buffer.data(), buffer.size(), offset)
+                         : 0;
+  }
+
   Status readTable() {
     Header header = {};
-    Expected<size_t> count = file.read(0, asBytes(&header));
+    Expected<size_t> count = readBytes(0, asBytes(&header));
     if (count.failed())
       return count.error();
     if (std::string_view(header.magic, sizeof header.magic) != kMagic)
@@ -172,11 +184,11 @@ private:
       return Error{"the file has format version " +
                    std::to_string(header.version) + ", but this Taper reads " +
                    "version " + std::to_string(kVersion)};
-    if (file.size() != header.fileBytes)
+    if (size != header.fileBytes)
       return Error{std::string("the file is ") +
-                   (file.size() < header.fileBytes ? "truncated" : "damaged") +
-                   ": it has " + std::to_string(file.size()) +
-                   " bytes instead of " + std::to_string(header.fileBytes)};
+                   (size < header.fileBytes ? "truncated" : "damaged") +
+                   ": it has " + std::to_string(size) + " bytes instead of " +
+                   std::to_string(header.fileBytes)};
 
     constexpr uint32_t kMostSections = 1 << 16;
     if (header.sectionCount > kMostSections)
@@ -189,8 +201,7 @@ private:
       return status;
 
     for (const Section &section : table) {
-      if (section.offset > file.size() ||
-          section.bytes > file.size() - section.offset)
+      if (section.offset > size || section.bytes > size - section.offset)
         return damaged("a section lies beyond its end");
       bool isKnown = section.tag == kCode || section.tag == kConstants ||
                      section.tag == kStructure || section.tag == kNeedsOrder ||
@@ -210,7 +221,7 @@ private:
 
   Status read(const Section &section, std::span<char> buffer,
               const char *what) const {
-    Expected<size_t> count = file.read(section.offset, buffer);
+    Expected<size_t> count = readBytes(section.offset, buffer);
     if (count.failed())
       return count.error();
     if (*count != buffer.size() || checksum(asText(buffer)) != section.checksum)
@@ -227,31 +238,29 @@ private:
                            : program.placeConstants(std::move(*pages), 0);
   }
 
-  /// The checksum goes through a small buffer, so that pages which no call
-  /// reads never count as the process's.
-  Status map(const Section &section, Program &program) const {
+  /// Gives the file away.
+  Status map(const Section &section, Program &program, bool checks) {
     if (section.offset % kCacheLine)
       return damaged("its weights are misaligned");
-    std::string buffer(256 << 10, '\0');
-    std::string_view rest;
-    Checksum sum;
-    for (uint64_t done = 0; done < section.bytes; done += buffer.size()) {
-      buffer.resize(std::min<uint64_t>(buffer.size(), section.bytes - done));
-      Expected<size_t> count = file.read(section.offset + done, buffer);
-      if (count.failed())
-        return count.error();
-      rest = {buffer.data(), *count};
-      sum.add(rest);
+    if (!file) {
+      std::string_view bytes = memory.substr(section.offset, section.bytes);
+      if (checks && checksum(bytes) != section.checksum)
+        return wrongChecksum("weights");
+      return program.borrowConstants(bytes.data());
     }
-    if (sum.finish(rest) != section.checksum)
+    Expected<std::unique_ptr<MappedWeights>> mapped = MappedWeights::map(
+        std::move(*file), {section.offset, section.bytes, section.checksum});
+    if (mapped.failed())
+      return mapped.error();
+    if (checks && !(*mapped)->areIntact())
       return wrongChecksum("weights");
-    Expected<Pages> pages = file.map();
-    if (pages.failed())
-      return pages.error();
-    return program.placeConstants(std::move(*pages), section.offset);
+    return program.placeConstants(std::move(*mapped));
   }
 
-  InputFile file;
+  uint64_t size;
+  /// One of these holds the program.
+  std::optional<InputFile> file;
+  std::string_view memory;
   std::vector<Section> table;
 };
 
@@ -265,6 +274,14 @@ Expected<SavedProgram> loadProgram(const std::string &path, Weights weights,
   Expected<SavedProgram> saved = Loader(std::move(*file)).load(weights, target);
   if (saved.failed())
     return Error{"cannot load '" + path + "': " + saved.error().message};
+  return saved;
+}
+
+Expected<SavedProgram> loadProgramFromMemory(std::string_view bytes,
+                                             Weights weights) {
+  Expected<SavedProgram> saved = Loader(bytes).load(weights, {});
+  if (saved.failed())
+    return Error{"cannot load the program: " + saved.error().message};
   return saved;
 }
 

@@ -201,6 +201,12 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
   if (Status status = checkInputs(signature, inputs, gpu); status.failed())
     return status.error();
 
+  auto checkWeights = [&] {
+    return mapped ? mapped->checkUnchanged() : Status();
+  };
+  if (Status status = checkWeights(); status.failed())
+    return status.error();
+
   Queue queue{gpu, options.stream};
   if (Status status = gpu ? queue.checkStream() : Status(); status.failed())
     return status.error();
@@ -258,6 +264,8 @@ Expected<std::vector<Result>> Program::run(std::span<const TensorView> inputs,
   call.collectFailure();
   std::vector<Result> results = call.takeResults();
   Status status = call.getStatus();
+  if (!status.failed())
+    status = checkWeights();
   if (gpu && !status.failed())
     status = collectResults(signature, results, queue, options.keepsResults);
   if (!status.failed())

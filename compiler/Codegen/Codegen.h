@@ -23,6 +23,13 @@ struct CpuTarget {
   /// Of one core's second-level cache.
   int64_t cacheBytes = 512 << 10;
   bool allowsWinograd = true;
+  /// With `vectorBytes`, how many such registers there are, or 0 for the usual.
+  int vectorRegisters = 0;
+  /// A processor to schedule for, without using its extensions.
+  std::string tuning;
+  /// Each buffer is an arena of its own, for a runtime that keeps them all
+  /// between guard pages.
+  bool separatesBuffers = false;
 
   static CpuTarget host();
 };

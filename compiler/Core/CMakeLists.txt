@@ -4,6 +4,7 @@ taper_library(TaperCore SOURCES
   Element.cpp
   Evaluate.cpp
   Folders.cpp
+  Interrupt.cpp
   Origin.cpp
   Size.cpp
   Verifiers.cpp

@@ -2,6 +2,7 @@
 
 #include "compiler/Core/Core.h"
 #include "compiler/Core/Evaluate.h"
+#include "compiler/Core/Interrupt.h"
 #include "compiler/Core/Message.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -229,7 +230,7 @@ FailureOr<Values> Interpreter::runFor(Operation *op, const Values &operands) {
 }
 
 FailureOr<Values> Interpreter::runWhile(Operation *op, Values carried) {
-  while (true) {
+  while (succeeded(checkInterrupt(op->getLoc()))) {
     FailureOr<Values> tested = run(op->getRegion(0).front(), carried);
     if (failed(tested))
       return failure();
@@ -241,9 +242,12 @@ FailureOr<Values> Interpreter::runWhile(Operation *op, Values carried) {
       return failure();
     carried = *next;
   }
+  return failure();
 }
 
 FailureOr<Values> Interpreter::run(Operation *op, const Values &operands) {
+  if (failed(checkInterrupt(op->getLoc())))
+    return failure();
   if (canEvaluate(op))
     return runTensorOp(op, operands);
   if (auto constant = dyn_cast<ConstantOp>(op)) {

@@ -10,12 +10,17 @@ using Atom = Size::Atom;
 using AtomRef = Size::AtomRef;
 using Term = Size::Term;
 
-// Constants wrap, as the generated arithmetic does.
-static int64_t wrappingAdd(int64_t a, int64_t b) {
-  return static_cast<int64_t>(static_cast<uint64_t>(a) + b);
+// Positive constants saturate: a size that overflows stays too large for a
+// tensor, where one that wrapped could pass for a small one. Others wrap, so
+// that every size minus itself is 0.
+static int64_t addConstants(int64_t a, int64_t b) {
+  int64_t sum;
+  return __builtin_add_overflow(a, b, &sum) && a > 0 ? INT64_MAX : sum;
 }
-static int64_t wrappingMul(int64_t a, int64_t b) {
-  return static_cast<int64_t>(static_cast<uint64_t>(a) * b);
+static int64_t multiplyConstants(int64_t a, int64_t b) {
+  int64_t product;
+  bool overflows = __builtin_mul_overflow(a, b, &product);
+  return overflows && a > 0 && b > 0 ? INT64_MAX : product;
 }
 static int64_t floorQuotient(int64_t a, int64_t positive) {
   return a / positive - (a % positive < 0);
@@ -66,10 +71,10 @@ Size Size::sum(std::vector<Term> terms, int64_t offset) {
   std::vector<Term> merged;
   for (Term &term : terms) {
     if (term.factors.empty())
-      offset = wrappingAdd(offset, term.coefficient);
+      offset = addConstants(offset, term.coefficient);
     else if (!merged.empty() && compareFactors(merged.back(), term) == 0)
       merged.back().coefficient =
-          wrappingAdd(merged.back().coefficient, term.coefficient);
+          addConstants(merged.back().coefficient, term.coefficient);
     else
       merged.push_back(std::move(term));
   }
@@ -130,7 +135,7 @@ int Size::compare(const Size &other) const {
 }
 
 Size operator+(const Size &lhs, const Size &rhs) {
-  int64_t offset = wrappingAdd(lhs.offset, rhs.offset);
+  int64_t offset = addConstants(lhs.offset, rhs.offset);
   if (!lhs.variable || !rhs.variable) {
     Size result = lhs.variable ? lhs : rhs;
     result.offset = offset;
@@ -143,12 +148,12 @@ Size operator+(const Size &lhs, const Size &rhs) {
 
 Size operator*(const Size &lhs, const Size &rhs) {
   if (!lhs.variable && !rhs.variable)
-    return wrappingMul(lhs.offset, rhs.offset);
+    return multiplyConstants(lhs.offset, rhs.offset);
   std::vector<Term> terms;
   std::vector<Term> right = allTerms(rhs);
   for (const Term &a : allTerms(lhs))
     for (const Term &b : right) {
-      Term term{wrappingMul(a.coefficient, b.coefficient), {}};
+      Term term{multiplyConstants(a.coefficient, b.coefficient), {}};
       std::ranges::merge(a.factors, b.factors, std::back_inserter(term.factors),
                          atomLess);
       terms.push_back(std::move(term));
@@ -340,7 +345,7 @@ Size floorDiv(const Size &dividend, const Size &divisor) {
     if (dividend.isConstant())
       return whole;
     if (whole)
-      return floorDiv(dividend - wrappingMul(whole, *d), divisor) + whole;
+      return floorDiv(dividend - multiplyConstants(whole, *d), divisor) + whole;
   }
   auto [quotient, rest] = splitMultiples(dividend, divisor);
   if (rest.equals(0) || (rest.isNonNegative() && rest.isBelow(divisor)))

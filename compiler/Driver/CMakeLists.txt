@@ -1,5 +1,6 @@
 taper_library(TaperSession SOURCES
   Conversions.cpp
+  Limits.cpp
   ModuleText.cpp
   NonFinites.cpp
   Pipelines.cpp

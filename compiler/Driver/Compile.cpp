@@ -104,14 +104,7 @@ struct Interface {
 } // namespace
 
 static const codegen::CpuTarget &getTarget() {
-  static const codegen::CpuTarget target = [] {
-    codegen::CpuTarget host = codegen::CpuTarget::host();
-    // SSE4a's few shuffles would keep programs saved on AMD from loading on
-    // Intel. The others' conversions to bfloat16 flush subnormals to zero.
-    if (llvm::Triple(host.triple).isX86())
-      host.features += ",-sse4a,-avx512bf16,-avxneconvert";
-    return host;
-  }();
+  static const codegen::CpuTarget target = codegen::CpuTarget::host();
   return target;
 }
 
@@ -152,6 +145,7 @@ static DiskCache::Key getProgramKey(ModuleOp module, const Target &both) {
           target.cpu,
           target.features,
           std::to_string(target.vectorBytes),
+          std::to_string(target.vectorRegisters),
           std::to_string(target.cacheBytes),
           target.allowsWinograd ? "winograd" : "",
           both.gpu ? spell(*both.gpu) : "",
@@ -204,6 +198,17 @@ generateCode(ModuleOp module, runtime::Signature signature,
                               std::move(*gpu)};
 }
 
+static LogicalResult readWinogradSetting(codegen::CpuTarget &target,
+                                         Location loc) {
+  std::string winograd =
+      llvm::sys::Process::GetEnv("TAPER_WINOGRAD").value_or("");
+  if (!llvm::is_contained({"", "0", "1"}, winograd))
+    return emitError(loc) << "TAPER_WINOGRAD must be 0 or 1, not '" << winograd
+                          << "'";
+  target.allowsWinograd = winograd != "0";
+  return success();
+}
+
 static FailureOr<Target> chooseTarget(StringRef name, int vectorBytes,
                                       Location loc) {
   if (name != "cpu") {
@@ -214,12 +219,8 @@ static FailureOr<Target> chooseTarget(StringRef name, int vectorBytes,
   }
   codegen::CpuTarget target = getTarget();
   target.vectorBytes = vectorBytes;
-  std::string winograd =
-      llvm::sys::Process::GetEnv("TAPER_WINOGRAD").value_or("");
-  if (!llvm::is_contained({"", "0", "1"}, winograd))
-    return emitError(loc) << "TAPER_WINOGRAD must be 0 or 1, not '" << winograd
-                          << "'";
-  target.allowsWinograd = winograd != "0";
+  if (failed(readWinogradSetting(target, loc)))
+    return failure();
   return Target{target};
 }
 
@@ -272,20 +273,13 @@ static LogicalResult readInterface(ModuleOp module, Interface &interface) {
   return success();
 }
 
-std::shared_ptr<const runtime::Program>
-compileProgram(ModuleOp module, int threads, int vectorBytes,
-               bool consumesWeights, StringRef device) {
-  Interface interface;
-  if (failed(readInterface(module, interface)))
-    return nullptr;
+/// Null on failure.
+static std::shared_ptr<const runtime::Program>
+makeProgram(ModuleOp module, Interface &interface, const Target &target,
+            StringRef device, int threads, bool consumesWeights) {
   auto &[signature, attributes, weights] = interface;
-
-  FailureOr<Target> target =
-      chooseTarget(device, vectorBytes, UnknownLoc::get(module.getContext()));
-  if (failed(target))
-    return nullptr;
   std::shared_ptr<runtime::Program> program =
-      findOrGenerate(module, std::move(signature), *target, device);
+      findOrGenerate(module, std::move(signature), target, device);
   if (!program)
     return nullptr;
   runtime::ReleaseWeight release;
@@ -303,15 +297,60 @@ compileProgram(ModuleOp module, int threads, int vectorBytes,
   return program;
 }
 
+std::shared_ptr<const runtime::Program>
+compileProgram(ModuleOp module, int threads, int vectorBytes,
+               bool consumesWeights, StringRef device) {
+  Interface interface;
+  if (failed(readInterface(module, interface)))
+    return nullptr;
+  FailureOr<Target> target =
+      chooseTarget(device, vectorBytes, UnknownLoc::get(module.getContext()));
+  if (failed(target))
+    return nullptr;
+  return makeProgram(module, interface, *target, device, threads,
+                     consumesWeights);
+}
+
+FailureOr<Deployment> compileForOther(ModuleOp module, StringRef triple,
+                                      StringRef cpu) {
+  Location nowhere = UnknownLoc::get(module.getContext());
+  llvm::Expected<codegen::CpuTarget> target =
+      codegen::chooseTarget(triple, cpu);
+  if (!target)
+    return emitError(nowhere) << llvm::toString(target.takeError());
+  Interface interface;
+  if (failed(readWinogradSetting(*target, nowhere)) ||
+      failed(readInterface(module, interface)))
+    return failure();
+
+  OwningOpRef<ModuleOp> copy = module.clone();
+  FailureOr<runtime::ProgramCode> code =
+      generateCode(*copy, interface.signature, {*target}, openCache());
+  if (failed(code))
+    return failure();
+  Deployment made = {makeProgram(module, interface, {codegen::imitate(*target)},
+                                 "cpu", 0, /*consumesWeights=*/false),
+                     runtime::encodeCode(*code)};
+  if (!made.twin)
+    return failure();
+  if (made.twin->getCode().constantBytes != code->constantBytes)
+    return emitError(nowhere, "internal error: the weights that were prepared "
+                              "here do not fit the other processor's code");
+  return made;
+}
+
 FailureOr<CrossCompiled> crossCompile(ModuleOp module, StringRef processor,
                                       int vectorBytes) {
   std::optional<codegen::GpuTarget> gpu = findGpuTarget(processor);
   std::optional<codegen::CpuTarget> target =
-      gpu ? getPlainHost() : codegen::findTarget(processor);
+      gpu                      ? getPlainHost()
+      : processor == "guarded" ? getTarget()
+                               : codegen::findTarget(processor);
   if (!target)
     return emitError(module.getLoc())
            << "unknown processor '" << processor << "'";
   target->vectorBytes = vectorBytes;
+  target->separatesBuffers = processor == "guarded";
   Interface interface;
   if (failed(readInterface(module, interface)))
     return failure();

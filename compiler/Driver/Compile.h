@@ -29,8 +29,20 @@ std::shared_ptr<const runtime::Program>
 compileProgram(mlir::ModuleOp module, int threads = 0, int vectorBytes = 0,
                bool consumesWeights = false, llvm::StringRef target = "cpu");
 
-/// What another processor needs to make a program, since only it can run the
-/// code that prepares the weights.
+/// A program for another processor. Its weights are prepared here, by a twin
+/// that lays them out alike.
+struct Deployment {
+  std::shared_ptr<const runtime::Program> twin;
+  /// An encoded `runtime::ProgramCode`, which takes the twin's constants.
+  std::string code;
+};
+
+/// Compiles as `compileProgram` does, for what `codegen::chooseTarget` gives.
+mlir::FailureOr<Deployment> compileForOther(mlir::ModuleOp module,
+                                            llvm::StringRef triple,
+                                            llvm::StringRef cpu);
+
+/// What another processor needs to make a program and prepare its weights.
 struct CrossCompiled {
   /// An encoded `runtime::ProgramCode`.
   std::string code;
@@ -43,7 +55,8 @@ struct CrossCompiled {
 };
 
 /// Compiles as `compileProgram` does, but for a processor that
-/// `codegen::findTarget` or `codegen::GpuTarget::find` knows.
+/// `codegen::findTarget` or `codegen::GpuTarget::find` knows. "guarded" is this
+/// one, with `codegen::CpuTarget::separatesBuffers`.
 mlir::FailureOr<CrossCompiled> crossCompile(mlir::ModuleOp module,
                                             llvm::StringRef processor,
                                             int vectorBytes = 0);

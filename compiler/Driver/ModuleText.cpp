@@ -23,10 +23,26 @@ static std::string spellKey(StringRef key) {
   return '"' + escaped + '"';
 }
 
+static bool hasLiteralBools(ModuleOp module) {
+  WalkResult search = module.walk([](Operation *op) {
+    for (NamedAttribute each : op->getAttrs())
+      if (auto literal = dyn_cast<DenseIntElementsAttr>(each.getValue());
+          literal && literal.getElementType().isInteger(1) &&
+          !literal.isSplat() &&
+          OpPrintingFlags().shouldPrintElementsAttrWithHex(literal))
+        return WalkResult::interrupt();
+    return WalkResult::advance();
+  });
+  return search.wasInterrupted();
+}
+
 ModuleText::ModuleText(ModuleOp module, bool withWeights, bool withLocations) {
   OpPrintingFlags flags;
   flags.enableDebugInfo(withLocations).assumeVerified();
   flags.elideLargeResourceString(0);
+  // MLIR's versions disagree on whether a hexadecimal bool is a bit or a byte.
+  if (hasLiteralBools(module))
+    flags.printLargeElementsAttrWithHex(-1);
   AsmState state(module, flags);
   std::string text;
   llvm::raw_string_ostream stream(text);

@@ -1,6 +1,7 @@
 #include "compiler/Driver/Pipelines.h"
 
 #include "compiler/Codegen/Upstream/Upstream.h"
+#include "compiler/Driver/Limits.h"
 #include "compiler/Export/Linalg/Passes.h"
 #include "compiler/Export/StableHlo/Passes.h"
 #include "compiler/Ops/Passes.h"
@@ -52,6 +53,8 @@ struct InlineCalls final : PassWrapper<InlineCalls, OperationPass<ModuleOp>> {
   StringRef getName() const override { return "InlineCalls"; }
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (failed(checkLimits(module)))
+      return signalPassFailure();
     WalkResult search = module.walk([&](func::CallOp call) {
       auto callee = module.lookupSymbol<func::FuncOp>(call.getCallee());
       return WalkResult(success(!callee || callee.isExternal()));
@@ -140,6 +143,10 @@ LogicalResult lowerTo(ModuleOp module, Stage stage, const Names &keep,
     return lowerToStableHlo(module, keep, {});
   PassManager passes(module.getContext());
   Stage from = getStage(module);
+  // The way from torch to core starts with the same check.
+  if ((from != Stage::Torch || stage == Stage::Torch) &&
+      failed(checkLimits(module)))
+    return failure();
   if (stage == Stage::Torch)
     addDecomposition(passes, keep);
   else if (from == Stage::Torch)
@@ -160,6 +167,8 @@ LogicalResult lowerToStableHlo(ModuleOp module, const Names &keep,
   PassManager passes(module.getContext());
   if (getStage(module) == Stage::Torch)
     addTorchToCore(passes, keep, ops::Calls::All);
+  else if (failed(checkLimits(module)))
+    return failure();
   passes.addPass(stablehlo::createConvertCoreToStableHloPass(options));
   passes.addPass(stablehlo::createVerifyStableHloContractPass());
   return passes.run(module);

@@ -1,6 +1,7 @@
 // Turns a file as people have it into one that MLIR's parser reads.
 #pragma once
 
+#include "llvm/Support/Error.h"
 #include "llvm/Support/MemoryBuffer.h"
 
 namespace taper::driver {
@@ -9,5 +10,8 @@ namespace taper::driver {
 /// `func` and `builtin.func` of old files. Bytecode passes unchanged.
 std::unique_ptr<llvm::MemoryBuffer>
 prepareSource(std::unique_ptr<llvm::MemoryBuffer> file);
+
+/// MLIR's parser recurses at each bracket, so too many would overrun the stack.
+llvm::Error checkBrackets(const llvm::MemoryBuffer &file);
 
 } // namespace taper::driver

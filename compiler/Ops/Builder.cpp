@@ -1,5 +1,6 @@
 // The parts of Builder.h that are made of primitives: shapes, broadcasting and
 // reductions.
+#include "compiler/Core/Limits.h"
 #include "compiler/Ops/Pairs.h"
 #include "compiler/Ops/Primitives.h"
 #include "compiler/Ops/Recipe.h"
@@ -216,11 +217,37 @@ Shape broadcastShapes(const Shape &lhs, const Shape &rhs) {
   return result;
 }
 
+/// Whether it holds a number that nothing bounds, as a tensor's own sizes are.
+static bool comesFromData(const Size &size) {
+  for (const Size::Term &term : size.terms())
+    for (const Size::AtomRef &atom : term.factors)
+      if (atom->kind == Size::Atom::Kind::Symbol
+              ? !atom->lower
+              : comesFromData(atom->lhs) || comesFromData(atom->rhs))
+        return true;
+  return false;
+}
+
+/// A broadcast takes no memory, so nothing else would keep a count of its
+/// elements from wrapping.
+static void requireCountable(const Shape &shape) {
+  auto isOne = [](const Size &size) { return size.equals(1); };
+  if (std::ranges::none_of(shape, comesFromData) ||
+      std::ssize(shape) - std::ranges::count_if(shape, isOne) < 2)
+    return;
+  Size room = core::kMostElements;
+  for (const Size &size : shape)
+    room = floorDiv(room, max(size, 1));
+  require(room > 0, "the shape {0} has too many elements; the limit is {1}",
+          shape, core::kMostElements);
+}
+
 static Tensor stretch(const Tensor &x, const Shape &shape) {
   int64_t added = static_cast<int64_t>(shape.size()) - x.rank();
   require(added >= 0, "cannot broadcast {0} to {1}, which has fewer dims",
           x.shape(), shape);
   requireSizes(shape);
+  requireCountable(shape);
   Tensor source = x;
   Ints axes;
   Shape sizes;

@@ -1,6 +1,7 @@
 #include "compiler/Ops/Emitter.h"
 
 #include "compiler/Core/Core.h"
+#include "compiler/Core/Limits.h"
 #include "compiler/Core/Message.h"
 #include "compiler/Ops/Marks.h"
 #include "compiler/Ops/Narrow.h"
@@ -107,8 +108,10 @@ Type Emitter::getType(DType dtype) {
 RankedTensorType Emitter::getType(DType dtype, const Shape &shape) {
   refuseNarrow(dtype);
   SmallVector<int64_t> sizes;
-  // Byte counts must fit an int64, whatever the element type.
-  int64_t room = INT64_MAX / 8;
+  if (shape.size() > core::kMostRank)
+    unsupported("a rank of {0}; the limit is {1}", shape.size(),
+                core::kMostRank);
+  int64_t room = core::kMostElements;
   for (const Size &size : shape) {
     std::optional<int64_t> constant = size.constant();
     if (constant) {
@@ -117,7 +120,8 @@ RankedTensorType Emitter::getType(DType dtype, const Shape &shape) {
     }
     sizes.push_back(constant.value_or(ShapedType::kDynamic));
   }
-  require(room > 0, "the shape {0} has too many elements", shape);
+  require(room > 0, "the shape {0} has too many elements; the limit is {1}",
+          shape, core::kMostElements);
   return RankedTensorType::get(sizes, getType(dtype));
 }
 

@@ -1,6 +1,8 @@
 #include "compiler/Ops/FunctionLowering.h"
 
 #include "compiler/Core/Core.h"
+#include "compiler/Core/Interrupt.h"
+#include "compiler/Core/Limits.h"
 #include "compiler/Core/Origin.h"
 #include "compiler/Ops/Modifiers.h"
 #include "compiler/Ops/NarrowValues.h"
@@ -294,6 +296,14 @@ LogicalResult FunctionLowering::lower(Operation *op) {
 
 LogicalResult FunctionLowering::lowerBlock(Block &block) {
   for (Operation &op : block) {
+    if (failed(core::checkInterrupt(op.getLoc())))
+      return failure();
+    loweredOperators += isa<torch::AtenOp, torch::OperatorOp>(op);
+    if (loweredOperators > core::kMostNodes)
+      return emitError(op.getLoc())
+             << "unsupported size: with its loops unrolled, the program has "
+                "more than "
+             << core::kMostNodes << " operators, which is the limit";
     emitter.setLocation(
         isa<torch::AtenOp, torch::OperatorOp>(op) && !isTraceCheck(&op)
             ? core::withOperator(op.getLoc(), getOperatorName(&op))

@@ -61,6 +61,8 @@ private:
   llvm::DenseSet<mlir::Value> viewed;
   /// The innermost run-time branch or loop, if any.
   mlir::Region *scope = nullptr;
+  /// An operator counts again each time that its loop is unrolled.
+  int64_t loweredOperators = 0;
 };
 
 } // namespace taper::ops

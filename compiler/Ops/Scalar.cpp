@@ -87,21 +87,32 @@ static Scalar computeFloat(const Scalar &lhs, const Scalar &rhs, Fold fold) {
   return emit<Op>(lhs.toFloat(), rhs.toFloat());
 }
 
+/// Numbers wrap as the elements of a tensor do, though sizes saturate.
+template <typename Operator>
+static Size computeInteger(const Scalar &lhs, const Scalar &rhs,
+                           Operator compute) {
+  Size left = lhs.toInt(), right = rhs.toInt();
+  if (!left.isConstant() || !right.isConstant())
+    return compute(left, right);
+  return int64_t(
+      compute(uint64_t(left.constantTerm()), uint64_t(right.constantTerm())));
+}
+
 Scalar operator+(const Scalar &lhs, const Scalar &rhs) {
   if (areIntegers(lhs, rhs))
-    return lhs.toInt() + rhs.toInt();
+    return computeInteger(lhs, rhs, std::plus());
   return computeFloat<arith::AddFOp>(lhs, rhs, std::plus());
 }
 
 Scalar operator-(const Scalar &lhs, const Scalar &rhs) {
   if (areIntegers(lhs, rhs))
-    return lhs.toInt() - rhs.toInt();
+    return computeInteger(lhs, rhs, std::minus());
   return computeFloat<arith::SubFOp>(lhs, rhs, std::minus());
 }
 
 Scalar operator*(const Scalar &lhs, const Scalar &rhs) {
   if (areIntegers(lhs, rhs))
-    return lhs.toInt() * rhs.toInt();
+    return computeInteger(lhs, rhs, std::multiplies());
   return computeFloat<arith::MulFOp>(lhs, rhs, std::multiplies());
 }
 

@@ -2,6 +2,7 @@
 #include "compiler/Torch/Passes.h"
 #include "compiler/Torch/Torch.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 using namespace mlir;

@@ -1,9 +1,12 @@
 // `taper._compiler`: reads, lowers, prints, interprets and compiles modules.
+#include "python/native/Interrupts.h"
 #include "python/native/Module.h"
 #include "python/native/ProgramCapsule.h"
 
+#include "compiler/Codegen/Cpu/Targets.h"
 #include "compiler/Core/ComplexMark.h"
 #include "compiler/Core/Interpreter.h"
+#include "compiler/Core/Limits.h"
 #include "compiler/Driver/Boundary.h"
 #include "compiler/Driver/Compile.h"
 #include "compiler/Driver/Eager.h"
@@ -47,9 +50,12 @@ void Workspace::run(function_ref<LogicalResult()> work) {
   std::optional<driver::Failure> failure;
   std::vector<std::string> warnings;
   {
+    InterruptScope interrupts(session.getContext());
     nb::gil_scoped_release release;
     failure = session.run(work, &warnings);
   }
+  if (PyErr_CheckSignals())
+    throw nb::python_error();
   if (failure)
     raise(*failure);
   // The second frame is the caller of `taper.lower`.
@@ -63,10 +69,13 @@ namespace {
 using driver::Stage;
 
 Module parseModule(std::unique_ptr<llvm::MemoryBuffer> source) {
+  source = driver::prepareSource(std::move(source));
+  if (llvm::Error error = driver::checkBrackets(*source))
+    raise({llvm::toString(std::move(error)), /*unsupported=*/true});
   // Given no ownership, the reader copies weights out of the file, which may
   // then be overwritten.
   llvm::SourceMgr sources;
-  sources.AddNewSourceBuffer(driver::prepareSource(std::move(source)), SMLoc());
+  sources.AddNewSourceBuffer(std::move(source), SMLoc());
   Module module{std::make_shared<Workspace>()};
   module.workspace->run([&] {
     module.op = parseSourceFile<ModuleOp>(
@@ -139,8 +148,11 @@ void writeModule(const Module &module, const nb::bytes &name, bool bytecode,
     error = file.error();
     file.clear_error();
   }
-  if (error)
-    raise({"cannot write " + path + ": " + error.message()});
+  if (error) {
+    errno = error.value();
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  }
 }
 
 Module lowerModule(const Module &module, Stage stage,
@@ -216,6 +228,19 @@ nb::capsule compileModule(const Module &module, int threads, int vectorBytes,
     return success(program != nullptr);
   });
   return wrapProgram(std::move(program));
+}
+
+/// A program for this machine, and the code that takes its constants elsewhere.
+nb::tuple compileForOther(const Module &module, const std::string &triple,
+                          const std::string &cpu) {
+  Module core = lowerModule(module, Stage::Core, {});
+  FailureOr<driver::Deployment> made;
+  module.workspace->run([&] {
+    made = driver::compileForOther(*core.op, triple, cpu);
+    return success(succeeded(made));
+  });
+  return nb::make_tuple(wrapProgram(std::move(made->twin)),
+                        nb::bytes(made->code.data(), made->code.size()));
 }
 
 using Blobs = std::vector<nb::bytes>;
@@ -313,6 +338,7 @@ NB_MODULE(_compiler, scope) {
       .def("compile", compileModule, nb::arg("threads"),
            nb::arg("vector_bytes") = 0, nb::arg("consumes_weights") = false,
            nb::arg("target") = "cpu")
+      .def("compile_for_other", compileForOther)
       .def("cross_compile", crossCompileModule, nb::arg("processor"),
            nb::arg("vector_bytes") = 0)
       .def("find_deciding_arguments", findDecidingArguments)
@@ -328,6 +354,16 @@ NB_MODULE(_compiler, scope) {
   });
   scope.attr("EAGER_COMPILER") = nb::capsule(
       &taper::driver::getEagerCompiler(), taper::driver::kEagerCompilerCapsule);
+  scope.def("choose_architecture",
+            [](const std::string &triple, const std::string &cpu) {
+              llvm::Expected<taper::codegen::CpuTarget> target =
+                  taper::codegen::chooseTarget(triple, cpu);
+              if (!target)
+                raise({llvm::toString(target.takeError())});
+              return StringRef(target->triple).split('-').first.str();
+            });
+  scope.attr("MOST_NODES") = taper::core::kMostNodes;
+  scope.attr("MOST_NESTING") = taper::core::kMostNesting;
   scope.attr("NEWEST_ONNX_OPSET") = taper::ops::onnx::kNewestOpset;
   bindEdits(scope);
   bindFunctionBuilder(scope);

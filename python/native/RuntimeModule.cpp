@@ -81,24 +81,28 @@ static nb::list listSpecs(std::span<const runtime::TensorSpec> specs) {
 }
 
 static void save(const Executable &self, const nb::bytes &path,
-                 const nb::bytes &structure) {
-  std::string file = toString(path), text = toString(structure);
+                 const nb::bytes &structure, const nb::bytes &otherCode) {
+  std::string file = toString(path), text = toString(structure),
+              code = toString(otherCode);
   runtime::Status status = [&] {
     nb::gil_scoped_release release;
-    return runtime::saveProgram(*self.program, text, file);
+    return runtime::saveProgram(*self.program, text, file, code);
   }();
   if (status.failed())
     raiseError(status.error());
 }
 
-static nb::tuple load(const nb::bytes &path, bool maps,
+static nb::tuple load(const nb::bytes &path, bool maps, bool verifies,
                       const std::string &target) {
   std::string file = toString(path);
   runtime::Expected<runtime::SavedProgram> saved = [&] {
     nb::gil_scoped_release release;
-    return runtime::loadProgram(
-        file, maps ? runtime::Weights::Mapped : runtime::Weights::Copied,
-        target);
+    using enum runtime::Weights;
+    return runtime::loadProgram(file,
+                                !maps      ? Copied
+                                : verifies ? MappedAndChecked
+                                           : Mapped,
+                                target);
   }();
   if (saved.failed())
     raiseError(saved.error());

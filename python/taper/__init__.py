@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from taper import compiler_utils, fx, ir
 from taper.api import compile, lower
 from taper.compiler_utils import OutputType
+from taper.deploy import build
 from taper.errors import Error, UnsupportedError
 from taper.hardware import Target, targets
 from taper.module import Module
@@ -21,6 +22,7 @@ __all__ = [
     "Target",
     "TensorSpec",
     "UnsupportedError",
+    "build",
     "compile",
     "compiler_utils",
     "fx",

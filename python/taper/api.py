@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from taper import ir
 from taper.errors import Error, UnsupportedError
+from taper.files import encode_path
 from taper.hardware import prepare_to_compile
 from taper.module import Module
-from taper.program import Program, check_threads, encode_path
+from taper.program import Program, check_threads
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -70,11 +71,18 @@ def compile(
         from taper.onnx.program import OnnxProgram
 
         return OnnxProgram(model, args, kwargs, dynamic_shapes, threads, target)
+    module = import_to_compile(source, args, kwargs, dynamic_shapes)
+    return Program(module._native.compile(count, target=target), module._structure, threads)
+
+
+def import_to_compile(
+    source: object, args: Sequence[Any], kwargs: Mapping[str, Any] | None, dynamic_shapes: Any
+) -> Module:
     # The program copies the weights, so the module may borrow them.
     module = _import(source, args, kwargs, dynamic_shapes, copy_weights=False, owns_state=True)
     if module.stage == "stablehlo":
         raise UnsupportedError("unsupported source: Taper writes StableHLO, but cannot compile it")
-    return Program(module._native.compile(count, target=target), module._structure, threads)
+    return module
 
 
 def lower(
@@ -100,7 +108,7 @@ def lower(
     """
     from taper import _compiler
 
-    _check_choice("to", to, _STAGES)
+    check_choice("to", to, _STAGES)
     if composites and to != "stablehlo":
         raise Error(f"`composites` needs to='stablehlo', not to={to!r}")
     kept = operator_names(keep)
@@ -148,7 +156,7 @@ def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
 
     tosa = _compiler.TosaOptions()
     for name, value in options.items():
-        _check_choice("option", name, _TOSA_OPTIONS)
+        check_choice("option", name, _TOSA_OPTIONS)
         is_list = isinstance(getattr(tosa, name), list)
         if is_list and isinstance(value, str):
             value = value.replace(",", " ").split()
@@ -162,14 +170,14 @@ def _tosa_options(options: Mapping[str, object]) -> _compiler.TosaOptions:
 def _stablehlo_flags(options: Mapping[str, object]) -> dict[str, bool]:
     flags = {}
     for name, value in options.items():
-        _check_choice("option", name, ["shape_assertions", "data_dependent_sizes"])
+        check_choice("option", name, ["shape_assertions", "data_dependent_sizes"])
         if not isinstance(value, bool):
             raise Error(f"the option {name} takes a bool, not {value!r}")
         flags[name] = value
     return flags
 
 
-def _check_choice(parameter: str, value: object, choices: Collection[str]) -> None:
+def check_choice(parameter: str, value: object, choices: Collection[str]) -> None:
     listed = ", ".join(map(repr, choices))
     if value not in choices:
         raise Error(f"unknown {parameter}={value!r}; Taper has {listed}")

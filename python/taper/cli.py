@@ -12,7 +12,8 @@ import statistics
 import sys
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,11 @@ from numpy.typing import NDArray
 from rich.table import Table
 
 import taper
-from taper import measured
+from taper import deploy, measured
 from taper.api import find_onnx
 from taper.checking.command import check
 from taper.command_inputs import make_up, read_inputs
-from taper.command_output import print_json, print_table, show_progress
+from taper.command_output import as_text, print_json, print_table, show_progress
 from taper.command_sources import (
     Fill,
     choose_target,
@@ -36,6 +37,7 @@ from taper.command_sources import (
     require_all,
 )
 from taper.errors import Error
+from taper.files import replacing
 from taper.hardware import open_target
 from taper.module import WEIGHT_MODES
 from taper.profiling import Launch
@@ -124,9 +126,19 @@ def _make_parser() -> argparse.ArgumentParser:
         "--tosa-narrow-f64", action="store_true", default=None, help="compute f64 in f32"
     )
 
-    build = add("compile", _compile, "compile a model to a program file")
+    build = add("compile", _compile, "compile a model to a program file or a C library")
     build.add_argument("source", help=_SOURCES)
-    build.add_argument("-o", "--output", metavar="FILE", help="default: ./NAME.taper")
+    build.add_argument(
+        "-o", "--output", metavar="FILE", help="default: ./NAME.taper, libNAME.so or libNAME.a"
+    )
+    build.add_argument(
+        "--emit",
+        choices=deploy.KINDS,
+        default="program",
+        help="default: program; a library gets a header NAME.h beside it",
+    )
+    build.add_argument("--cpu", help="a processor by LLVM's name, as x86-64-v3; default: this one")
+    build.add_argument("--triple", help="x86_64-linux-gnu or aarch64-linux-gnu")
 
     checks = add("check", check, "list what a model needs and Taper lacks, or compare its numbers")
     checks.add_argument("source", help=_SOURCES)
@@ -162,6 +174,9 @@ def _make_parser() -> argparse.ArgumentParser:
             metavar="[NAME=]INPUT",
             help="a .npy or .pb file, or for a scalar a number, true or false; or a .npz or "
             ".safetensors file of inputs by name",
+        )
+        command.add_argument(
+            "--verify", action="store_true", help="check a program file's weights for damage"
         )
         command.add_argument("--threads", type=int, metavar="N", help="default: all it may use")
     for command in (lower, build, checks):
@@ -282,6 +297,14 @@ def _list_targets(options: argparse.Namespace) -> None:
             print(f"{kind}: {str(error).partition(': ')[2]}")
 
 
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """Python's own form would quote a line of this file."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda text, *_: print(f"taper: warning: {text}", file=sys.stderr)
+        yield
+
+
 def _lower(options: argparse.Namespace) -> None:
     if options.weights == "arguments" and not options.output:
         raise Error("--weights arguments writes a file beside the module, so it needs -o FILE")
@@ -295,9 +318,7 @@ def _lower(options: argparse.Namespace) -> None:
     for flag in ("composites", "data_dependent_sizes"):
         if getattr(options, flag) and options.to != "stablehlo":
             raise Error(f"--{flag.replace('_', '-')} needs --to stablehlo")
-    with warnings.catch_warnings(), show_progress(f"lowering {options.source}"):
-        # Python's own form would quote a line of this file.
-        warnings.showwarning = lambda text, *_: print(f"taper: warning: {text}", file=sys.stderr)
+    with _plain_warnings(), show_progress(f"lowering {options.source}"):
         module = taper.lower(
             options.source,
             to=options.to,
@@ -314,28 +335,35 @@ def _lower(options: argparse.Namespace) -> None:
 
 
 def _compile(options: argparse.Namespace) -> None:
-    output = Path(options.output or f"{Path(options.source).stem}.taper")
+    usual = deploy.KINDS[options.emit].format(Path(options.source).stem)
+    output = Path(options.output or usual)
     if output.exists() and output.samefile(options.source):
         raise Error(f"'{output}' is the source; choose another output")
     start = time.perf_counter()
-    examples, shapes = read_examples(options), read_shapes(options)
-    with show_progress(f"compiling {options.source}"):
-        program = taper.compile(
-            options.source, kwargs=examples, target=choose_target(options), dynamic_shapes=shapes
+    with _plain_warnings(), show_progress(f"compiling {options.source}"):
+        built = taper.build(
+            options.source,
+            kwargs=read_examples(options),
+            output=output,
+            emit=options.emit,
+            target=choose_target(options),
+            cpu=options.cpu,
+            triple=options.triple,
+            dynamic_shapes=read_shapes(options),
         )
-        program.save(output)
-    seconds = time.perf_counter() - start
+    seconds, size = time.perf_counter() - start, output.stat().st_size
     if options.json:
+        files = {"file": str(output), "header": built.header and str(built.header)}
         signature = {
-            "inputs": list(map(dataclasses.asdict, program.inputs)),
-            "outputs": list(map(dataclasses.asdict, program.outputs)),
+            "inputs": list(map(dataclasses.asdict, built.inputs)),
+            "outputs": list(map(dataclasses.asdict, built.outputs)),
         }
-        size = output.stat().st_size
-        return print_json({"file": str(output), "bytes": size, "seconds": seconds, **signature})
-    print(f"wrote {output} ({output.stat().st_size:,} bytes) in {seconds:.1f} s")
-    for role, specs in (("input ", program.inputs), ("output", program.outputs)):
+        return print_json({**files, "bytes": size, "seconds": seconds, **signature})
+    header = f" and {built.header}" if built.header else ""
+    print(f"wrote {output} ({size:,} bytes){header} in {seconds:.1f} s")
+    for role, specs in (("input ", built.inputs), ("output", built.outputs)):
         for spec in specs:
-            print(f"  {role} {spec}")
+            print(f"  {role} {as_text(spec)}")
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -358,7 +386,8 @@ def _run(options: argparse.Namespace) -> None:
             while stem in used:
                 stem += "_"
             used.add(stem)
-            np.save(folder / f"{stem}.npy", value)
+            with replacing(folder / f"{stem}.npy") as draft, draft.open("wb") as file:
+                np.save(file, value)
             summary["file"] = f"{folder / stem}.npy"
     if options.json:
         return print_json({"results": summaries})
@@ -381,7 +410,7 @@ def _print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
 
     table = Table("result", "type", "min", "mean", "max", "first values", box=None, pad_edge=False)
     for each in summaries:
-        cells = [each["name"], f"{each['dtype']}{each['shape']}"]
+        cells = [as_text(each["name"]), f"{each['dtype']}{each['shape']}"]
         if "first" in each:
             cells += (show(each[name]) for name in ("min", "mean", "max"))
             cells.append(
@@ -460,7 +489,8 @@ def _print_launches(launches: Sequence[Launch]) -> None:
             f"{each.operations / nanoseconds:.1f}" if each.operations else "",
             f"{each.bytes / 1e6:.2f}",
             f"{each.bytes / nanoseconds:.1f}",
-            *(each.kernel, each.operator, each.module, os.path.basename(each.position)),
+            *map(as_text, (each.kernel, each.operator, each.module)),
+            as_text(os.path.basename(each.position)),
         )
     print()
     print_table(table)
@@ -489,7 +519,9 @@ def _load_or_compile(options: argparse.Namespace, fill: Fill) -> tuple[Program, 
         program = taper.compile(source, target=choose_target(options), threads=threads)
     else:
         try:
-            program = taper.load(source, threads=threads, target=options.target)
+            program = taper.load(
+                source, threads=threads, verify=options.verify, target=options.target
+            )
         except Error as error:
             if not str(error).endswith("not a Taper program"):
                 raise

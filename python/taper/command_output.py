@@ -14,6 +14,11 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 
+def as_text(name: object) -> str:
+    """Escapes whatever in a model's name a terminal would act on."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(name))
+
+
 def print_table(table: Table) -> None:
     # Names come from the model, and must not be read as markup or cut to fit.
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 1000).print(table)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from taper.errors import Error
-from taper.program import encode_path
+from taper.files import encode_path, replacing
 from taper.structure import Structure
 from taper.weights import view_as_array, write_safetensors
 
@@ -80,13 +80,20 @@ class Module:
             )
         name = encode_path(path)
         if weights != "arguments":
-            self._native.write(name, name.lower().endswith(b".mlirbc"), weights == "embed")
+            with replacing(path) as draft:
+                self._write(draft, name, weights == "embed")
             return
         if name.endswith(b".safetensors"):
             raise Error(f"{path} is where the weights go; give the module another suffix")
         module, arrays = self.split_weights()
-        module.save(path)
-        write_safetensors(Path(os.fsdecode(name)).with_suffix(".safetensors"), arrays)
+        # Neither replaces its old file unless both were written.
+        beside = Path(os.fsdecode(name)).with_suffix(".safetensors")
+        with replacing(path) as draft, replacing(beside) as values:
+            module._write(draft, name, weights=True)
+            write_safetensors(values, arrays)
+
+    def _write(self, draft: Path, name: bytes, weights: bool) -> None:
+        self._native.write(bytes(draft), name.lower().endswith(b".mlirbc"), weights)
 
     def split_weights(self) -> tuple[Module, dict[str, NDArray[Any]]]:
         """A module whose function takes the weights after its other arguments, and their values

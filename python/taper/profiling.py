@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from taper import _runtime
 from taper.errors import Error
-from taper.program import encode_path
+from taper.files import replacing
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,8 @@ class Profile:
             }
             for each in self.launches
         ]
-        try:
-            with open(encode_path(path), "w") as file:
-                json.dump({"traceEvents": events}, file)
-        except OSError as error:
-            raise Error(f"cannot write '{os.fspath(path)}': {error.strerror}") from None
+        with replacing(path) as draft:
+            draft.write_text(json.dumps({"traceEvents": events}))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from taper import _runtime
 from taper.errors import Error
+from taper.files import encode_path
 from taper.hardware import open_target
 from taper.state import State, wants_tensors
 from taper.structure import Structure
@@ -144,7 +145,19 @@ class Program:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes code, weights and state to one file. A failure leaves any old file whole."""
-        self._executable.save(encode_path(path), self._snapshot().to_json().encode())
+        self._write(path)
+
+    def _write(
+        self, path: str | os.PathLike[str], other_code: bytes = b"", with_structure: bool = True
+    ) -> None:
+        """`other_code` is for another processor, and takes the place of the program's own."""
+        structure = self._snapshot().to_json().encode() if with_structure else b""
+        self._executable.save(encode_path(path), structure, other_code)
+
+    def _list_state(self) -> list[tuple[TensorSpec, bytes]]:
+        if self._state is None:
+            return []
+        return list(zip(self._state.specs, self._state.snapshot(), strict=True))
 
     def _snapshot(self) -> Structure:
         return replace(self._structure, state=self._state.snapshot() if self._state else ())
@@ -173,23 +186,26 @@ def load(
     path: str | os.PathLike[str],
     threads: int | None = None,
     *,
-    mmap: bool = False,
+    verify: bool = False,
+    mmap: bool = True,
     target: str | None = None,
 ) -> Program:
     """Loads a program that `Program.save` wrote. It is machine code: trust it as a library.
 
-    With `mmap` its weights stay in the file, which must not be written to while the program lives.
+    The header and the code are checked, and with `verify` the weights too. They stay in the file,
+    and calls fail if that is written to. `mmap=False` copies and verifies them instead.
     A GPU's program goes to the first device of its kind, or to `target`.
     """
     check_threads(threads)
-    if not isinstance(mmap, bool):
-        raise Error(f"mmap must be True or False, not {mmap!r}")
+    for name, flag in (("verify", verify), ("mmap", mmap)):
+        if not isinstance(flag, bool):
+            raise Error(f"{name} must be True or False, not {flag!r}")
     compiled, text = _runtime.load(
-        encode_path(path), mmap, "" if target is None else open_target(target)
+        encode_path(path), mmap, verify, "" if target is None else open_target(target)
     )
     try:
         structure = Structure.from_json(text) if text else None
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise Error(
             f"cannot load '{os.fspath(path)}': its arguments or results need a newer Taper"
         ) from error
@@ -215,15 +231,3 @@ def _draw_seed(inputs: Sequence[Any], is_on_device: bool) -> int | None:
 
 def _decode(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
-
-
-def encode_path(path: str | os.PathLike[str]) -> bytes:
-    try:
-        encoded = os.fsencode(path)
-    except TypeError:
-        raise Error(f"expected the path of a file, but got a {type(path).__name__}") from None
-    except UnicodeError:
-        raise Error(f"the file system cannot spell the path {os.fspath(path)!r}") from None
-    if b"\0" in encoded:
-        raise Error(f"the path {os.fspath(path)!r} holds a null character")
-    return encoded

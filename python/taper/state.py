@@ -20,7 +20,7 @@ class State:
     """The values of a function's last arguments. Hold `lock` to use `arrays`."""
 
     def __init__(self, specs: Sequence[TensorSpec], values: Sequence[bytes]) -> None:
-        self.lock = threading.Lock()
+        self.specs, self.lock = specs, threading.Lock()
         if len(specs) != len(values):
             raise Error(f"the program has {len(specs)} buffers, but {len(values)} values for them")
         self.arrays = {spec.name: _to_array(spec, values[at]) for at, spec in enumerate(specs)}

@@ -57,13 +57,10 @@ def write_safetensors(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
         }
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
-    try:
-        with path.open("wb") as file:
-            file.write(len(header).to_bytes(8, "little") + header)
-            for _, array in ordered:
-                file.write(array.reshape(-1).view(np.uint8).data)
-    except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror}") from None
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for _, array in ordered:
+            file.write(array.reshape(-1).view(np.uint8).data)
 
 
 def read_safetensors(path: str) -> dict[str, NDArray[Any]]:

@@ -67,10 +67,23 @@ typedef struct TaperResults TaperResults;
 /* Why this thread's last failing call returned NULL. */
 const char *taper_last_error(void);
 
+typedef enum TaperLoadFlags {
+  /* Reads all the weights, for their checksum. */
+  TAPER_LOAD_VERIFY = 1,
+  /* Copies the weights into the process, and verifies them. */
+  TAPER_LOAD_COPY = 2,
+} TaperLoadFlags;
+
+/* Checks the header and the code, and maps the weights. If the file is written
+ * to afterwards, calls fail. */
 TaperProgram *taper_load(const char *path);
-/* The same, but the weights stay in the file, where processes share them. The
-   file must not be written to until the program is freed. */
+TaperProgram *taper_load_with(const char *path, unsigned flags);
+/* The same with TAPER_LOAD_VERIFY. */
 TaperProgram *taper_load_mapped(const char *path);
+/* Takes the bytes of a file. Without TAPER_LOAD_COPY they must start at a
+ * multiple of 64, and last as long as the program. */
+TaperProgram *taper_load_memory(const void *bytes, size_t count,
+                                unsigned flags);
 void taper_free_program(TaperProgram *program);
 
 /* A spec lasts as long as its program. Beyond the count it is NULL. */
@@ -86,6 +99,10 @@ TaperResults *taper_run(const TaperProgram *program, const TaperTensor *inputs,
 
 /* A tensor lasts as long as `results`. Beyond the count it is NULL. */
 const TaperTensor *taper_result(const TaperResults *results, size_t index);
+/* Writes a result's elements to `destination` in row-major order, and returns
+ * that. `bytes` is the room there. */
+void *taper_copy_result(const TaperResults *results, size_t index,
+                        void *destination, size_t bytes);
 void taper_free_results(TaperResults *results);
 
 #ifdef __cplusplus

@@ -57,14 +57,14 @@ def parse(text: str) -> taper.Module:
         return taper.Module(_compiler.Module.read(bytes(file)))
 
 
+def get_bytes(x: torch.Tensor) -> bytes:
+    dense = torch.empty(x.numel(), dtype=x.dtype).copy_(x.flatten())
+    return dense.view(torch.uint8).numpy().tobytes() if x.numel() else b""
+
+
 def interpret(module: taper.Module, arguments: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """`Module.interpret` takes NumPy arrays, which cannot hold bf16."""
-    encoded = [
-        (ELEMENT_OF[x.dtype], x.shape, x.flatten().contiguous().view(torch.uint8).numpy().tobytes())
-        if x.numel()
-        else (ELEMENT_OF[x.dtype], x.shape, b"")
-        for x in arguments
-    ]
+    encoded = [(ELEMENT_OF[x.dtype], x.shape, get_bytes(x)) for x in arguments]
     return [
         torch.frombuffer(bytearray(data), dtype=torch_dtype(element)).reshape(shape)
         if data

@@ -42,7 +42,9 @@ class Tensor {
 public:
   Tensor(DType dtype, std::vector<int64_t> shape)
       : dtype(dtype), sizes(std::move(shape)),
-        bytes(getDenseBytes(dtype, sizes).value_or(0), '\0') {
+        buffer(take(allocateBuffer(getDenseBytes(dtype, sizes).value_or(0)))),
+        bytes(static_cast<char *>(buffer.get()),
+              getDenseBytes(dtype, sizes).value_or(0)) {
     std::vector<int64_t> order(sizes.size());
     std::iota(order.begin(), order.end(), 0);
     strides = getDenseStrides(sizes, order, getElementBytes(dtype));
@@ -62,7 +64,7 @@ public:
       Tensor tensor(DType(number), sizes);
       if (tensor.bytes.size() != file.size() - end - 1)
         break;
-      tensor.bytes = file.substr(end + 1);
+      file.copy(tensor.bytes.data(), tensor.bytes.size(), end + 1);
       return tensor;
     }
     fail(path + " holds no tensor");
@@ -72,7 +74,7 @@ public:
     std::string line = getName(dtype);
     for (int64_t size : sizes)
       line += " " + std::to_string(size);
-    std::string_view pieces[] = {line, "\n", bytes};
+    std::string_view pieces[] = {line, "\n", {bytes.data(), bytes.size()}};
     require(writeFileAtomically(path, pieces, Durability::Unsynced));
   }
 
@@ -81,7 +83,8 @@ public:
 private:
   DType dtype;
   std::vector<int64_t> sizes, strides;
-  std::string bytes;
+  Buffer buffer;
+  std::span<char> bytes;
 };
 
 } // namespace
@@ -89,11 +92,13 @@ private:
 static void prepare(int threads, const char *path, const char *code,
                     Paths weightPaths) {
   auto program = take(Program::create(take(decodeCode(take(readFile(code))))));
-  std::vector<std::string> weights(weightPaths.size());
+  std::vector<Buffer> weights;
   std::vector<std::string_view> views;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    weights[i] = take(readFile(weightPaths[i]));
-    views.emplace_back(weights[i]);
+  for (const char *weightPath : weightPaths) {
+    std::string weight = take(readFile(weightPath));
+    auto *data = static_cast<char *>(
+        weights.emplace_back(take(allocateBuffer(weight.size()))).get());
+    views.emplace_back(data, weight.copy(data, weight.size()));
   }
   require(program->prepare(views, threads));
   require(saveProgram(*program, "", path));

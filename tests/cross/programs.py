@@ -1,4 +1,4 @@
-"""Compiles for AArch64, and prepares and runs the programs under qemu-user."""
+"""Prepares and runs programs in another process: under qemu-user, or between guard pages."""
 
 from __future__ import annotations
 
@@ -15,24 +15,24 @@ import taper
 
 BUILD = Path(__file__).parents[2] / "build/tests/cross"
 THREADS = 3
+# The first 64-bit Arm core has no extension that would hide a stray instruction.
+QEMU = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"]
 
 
-def find_runner() -> list[str | Path]:
+def find_neon_runner() -> list[str | Path]:
     if platform.machine() == "aarch64":
         return [BUILD / "runner"]
     if not shutil.which("qemu-aarch64") or not (BUILD / "runner-aarch64").exists():
         pytest.fail("run scripts/install_packages.sh, and then configure and build again")
-    # The first 64-bit Arm core has no extension that would hide a stray instruction.
-    options = ["-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"]
-    return ["qemu-aarch64", *options, BUILD / "runner-aarch64"]
+    return [*QEMU, BUILD / "runner-aarch64"]
 
 
-def call_runner(command: str, *paths: Path) -> str:
-    arguments = [*find_runner(), command, str(THREADS), *paths]
+def call_runner(runner: Sequence[str | Path], command: str, *paths: Path) -> str:
+    arguments = [*runner, command, str(THREADS), *paths]
     run = subprocess.run(arguments, capture_output=True, text=True, timeout=300)
     if run.returncode == 1:
         raise taper.Error(run.stderr.strip())
-    assert run.returncode == 0, run.stderr
+    assert run.returncode == 0, f"status {run.returncode}: {run.stderr}"
     return run.stdout
 
 
@@ -58,8 +58,22 @@ def write_files(stem: Path, contents: Sequence[bytes]) -> list[Path]:
     return paths
 
 
-def prepare(code: bytes, weights: Sequence[bytes], path: Path) -> None:
-    call_runner("prepare", path, *write_files(path.with_name("part"), [code, *weights]))
+def prepare(
+    code: bytes, weights: Sequence[bytes], path: Path, runner: Sequence[str | Path] = ()
+) -> None:
+    parts = write_files(path.with_name("part"), [code, *weights])
+    call_runner(runner or find_neon_runner(), "prepare", path, *parts)
+
+
+def run_saved(
+    runner: Sequence[str | Path], path: Path, inputs: Sequence[torch.Tensor]
+) -> tuple[list[torch.Tensor], list[str]]:
+    """The results, and the kernels that were launched."""
+    folder = path.parent
+    files = write_files(folder / "input", list(map(encode, inputs)))
+    kernels = call_runner(runner, "run", path, folder / "result", *files).splitlines()
+    count = len(list(folder.glob("result*")))
+    return [decode((folder / f"result{i}").read_bytes()) for i in range(count)], kernels
 
 
 class NeonProgram:
@@ -73,8 +87,22 @@ class NeonProgram:
         prepare(code, weights, self.path)
 
     def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        folder = self.path.parent
-        files = write_files(folder / "input", list(map(encode, inputs)))
-        self.kernels = call_runner("run", self.path, folder / "result", *files).splitlines()
-        count = len(list(folder.glob("result*")))
-        return [decode((folder / f"result{i}").read_bytes()) for i in range(count)]
+        results, self.kernels = run_saved(find_neon_runner(), self.path, inputs)
+        return results
+
+
+class GuardedProgram:
+    """Runs with a guard page before each buffer, and again with one after each."""
+
+    RUNNERS = tuple(("env", f"GUARD={side}", BUILD / "runner-guarded") for side in ("start", "end"))
+
+    def __init__(self, module: taper.Module, folder: Path, vector_bytes: int = 0) -> None:
+        self.path = folder / "program.taper"
+        code, weights, _ = module._native.cross_compile("guarded", vector_bytes)
+        for runner in self.RUNNERS:
+            prepare(code, weights, self.path, runner)
+
+    def __call__(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        first, second = (run_saved(runner, self.path, inputs)[0] for runner in self.RUNNERS)
+        assert list(map(encode, first)) == list(map(encode, second))
+        return first

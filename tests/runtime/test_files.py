@@ -1,6 +1,9 @@
-"""Saved programs, the C API's documented example, and the disk cache."""
+"""Saved programs, and the C API's documented example."""
 
+import functools
+import os
 import re
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -50,7 +53,7 @@ def test_loads_what_was_saved(saved, tmp_path):
 def test_a_mapped_program_outlives_its_path(tmp_path):
     path, model = tmp_path / "model.taper", Model(width=100_003)
     taper.compile(model, (X,)).save(path)
-    program = taper.load(path, mmap=True)
+    program = taper.load(path)
     assert str(path) in Path("/proc/self/maps").read_text()
     program.save(path)
     check(taper.load(path), model)
@@ -61,18 +64,39 @@ def test_a_mapped_program_outlives_its_path(tmp_path):
     assert str(path) not in Path("/proc/self/maps").read_text()
 
 
-def test_mapped_weights_are_checked(tmp_path):
+def test_large_weights_are_checked_on_request(tmp_path):
     path = tmp_path / "model.taper"
-    taper.compile(lambda x: x + x, (X,)).save(path)
-    assert torch.equal(taper.load(path, mmap=True)(X), 2 * X)
     taper.compile(Model(width=100_003), (X,)).save(path)
-    with pytest.raises(taper.Error, match="mmap must be True or False, not 'no'"):
-        taper.load(path, mmap="no")
+    for flag in ("mmap", "verify"):
+        with pytest.raises(taper.Error, match=f"{flag} must be True or False, not 'no'"):
+            taper.load(path, **{flag: "no"})
     whole = path.read_bytes()
     for at in (len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
-        with pytest.raises(taper.Error, match="the checksum of its weights is wrong"):
-            taper.load(path, mmap=True)
+        for options in ({"verify": True}, {"mmap": False}):
+            with pytest.raises(taper.Error, match="the checksum of its weights is wrong"):
+                taper.load(path, **options)
+        with pytest.raises(taper.Error, match="are damaged"):
+            taper.load(path).save(tmp_path / "laundered.taper")
+    path.write_bytes(whole[:300] + bytes([whole[300] ^ 1]) + whole[301:])
+    with pytest.raises(taper.Error, match="the checksum of its code is wrong"):
+        taper.load(path)
+
+
+@pytest.mark.parametrize("width", [100_003, 3])
+def test_a_file_that_is_overwritten_never_gives_other_numbers(tmp_path, width):
+    path, other, model = tmp_path / "model.taper", tmp_path / "other.taper", Model(100_003)
+    taper.compile(model, (X,)).save(path)
+    taper.compile(Model(width), (X,)).save(other)
+    mapped, copied, whole = taper.load(path), taper.load(path, mmap=False), path.read_bytes()
+    os.utime(path, (1, 1))
+    check(mapped, model)
+    path.write_bytes(other.read_bytes())
+    with pytest.raises(taper.Error, match="overwritten after the program was loaded"):
+        mapped(X)
+    check(copied, model)
+    path.write_bytes(whole)
+    check(mapped, model)
 
 
 def test_runs_without_pytorch_or_llvm(saved):
@@ -115,37 +139,40 @@ def test_bad_files_and_paths_are_errors(saved, tmp_path):
         taper.load(saved[0]).save(tmp_path / "absent" / "model.taper")
 
 
-@pytest.fixture
-def list_entries(tmp_path, monkeypatch):
-    """Maps each entry of a new cache to its inode, which changes when it is written again."""
-    monkeypatch.setenv("TAPER_CACHE_DIR", str(tmp_path))
-    return lambda: {path: path.stat().st_ino for path in tmp_path.glob("*/*")}
+def save_program(path):
+    taper.compile(Model(width=10_000), (X,)).save(path)
 
 
-def compile_and_check(model: Model) -> None:
-    check(taper.compile(model, (X,)), model)
+def save_module(path, **options):
+    taper.lower(Model(width=10_000), (X,), to="linalg").save(path, **options)
 
 
-def test_cache_serves_other_weights_but_not_other_shapes(list_entries):
-    entries = []
-    for width in (3, 3, 5):
-        compile_and_check(Model(width))
-        entries.append(list_entries())
-    assert entries[0]
-    assert entries[1] == entries[0]
-    assert entries[2].items() > entries[0].items()
+def save_trace(path):
+    program = taper.compile(Model(), (X,))
+    with taper.profile() as profile:
+        for _ in range(200):
+            program(X)
+    profile.save_trace(path)
 
 
-def test_cache_replaces_damaged_entries(list_entries):
-    compile_and_check(Model())
-    intact = {path: path.read_bytes() for path in list_entries()}
-    for path, contents in intact.items():
-        middle = len(contents) // 2
-        path.write_bytes(contents[:middle] + b"damage" + contents[middle + 6 :])
-    compile_and_check(Model())
-    assert {path: path.read_bytes() for path in intact} == intact
-
-
-def test_compiles_without_a_writable_cache(monkeypatch):
-    monkeypatch.setenv("TAPER_CACHE_DIR", f"{__file__}/cache")
-    compile_and_check(Model())
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("model.taper", save_program),
+        ("model.mlir", save_module),
+        ("model.mlirbc", save_module),
+        ("model.mlir", functools.partial(save_module, weights="arguments")),
+        ("trace.json", save_trace),
+    ],
+)
+def test_a_save_to_a_full_disk_leaves_the_old_file_whole(tmp_path, name, save):
+    save(tmp_path / name)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(taper.Error, match=f"cannot write '{tmp_path}.*': File too large"):
+            save(tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

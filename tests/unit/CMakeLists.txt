@@ -10,14 +10,24 @@ function(taper_unit_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
-taper_unit_test(RuntimeTests SOURCES
-  CallTest.cpp
-  MemoryTest.cpp
-  ProgramFileTest.cpp
-  StridedTest.cpp
-  ThreadsTest.cpp
-  LINK TaperRuntime ${CMAKE_DL_LIBS}
-)
+set(runtime_tests CallTest.cpp MemoryTest.cpp ProgramFileTest.cpp StridedTest.cpp ThreadsTest.cpp)
+taper_unit_test(RuntimeTests SOURCES ${runtime_tests} LINK TaperRuntime ${CMAKE_DL_LIBS})
+
+# The same tests, on a runtime that is compiled under sanitizers.
+function(taper_sanitized_test name sanitizers)
+  add_executable(${name} ${runtime_tests})
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  taper_sanitize(${name} ${sanitizers} ${TAPER_RUNTIME_SOURCES})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name} ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT
+    "ASAN_OPTIONS=allocator_may_return_null=1;TSAN_OPTIONS=allocator_may_return_null=1")
+endfunction()
+
+taper_sanitized_test(RuntimeTestsAsanUbsan address,undefined)
+# TSan cannot follow threads that a forked child starts, nor see how GNU OpenMP synchronises.
+taper_sanitized_test(RuntimeTestsTsan thread
+  --gtest_filter=-Threads.SurviveAFork:Threads.BorrowALoadedOpenMp)
 
 taper_unit_test(SizeTests SOURCES SizeTest.cpp LINK TaperCore)
 

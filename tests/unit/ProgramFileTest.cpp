@@ -184,5 +184,31 @@ TEST_F(ProgramFile, RunsThroughTheCApi) {
   taper_free_program(loaded);
 }
 
+TEST_F(ProgramFile, LoadsFromMemory) {
+  Pages pages = std::move(*Pages::allocate(bytes.size() + 1));
+  bytes.copy(pages.data() + 1, bytes.size());
+  EXPECT_EQ(taper_load_memory(pages.data() + 1, bytes.size(), 0), nullptr);
+  EXPECT_EQ(taper_load_memory(pages.data() + 1, 99, TAPER_LOAD_COPY), nullptr);
+  EXPECT_STREQ(taper_last_error(),
+               "cannot load the program: the file is "
+               "truncated: it has 99 bytes instead of 4224");
+  EXPECT_EQ(taper_load_with(path.c_str(), 4), nullptr);
+  TaperProgram *loaded =
+      taper_load_memory(pages.data() + 1, bytes.size(), TAPER_LOAD_COPY);
+  ASSERT_NE(loaded, nullptr);
+
+  float values[] = {1, 2}, sums[2];
+  int64_t size = 2;
+  TaperTensor input = {values, TAPER_FLOAT32, 1, &size, nullptr};
+  TaperResults *results = taper_run(loaded, &input, 1, 0);
+  EXPECT_EQ(taper_copy_result(results, 0, sums, 7), nullptr);
+  EXPECT_STREQ(taper_last_error(),
+               "result 0 needs 8 bytes, but its destination has 7");
+  EXPECT_EQ(taper_copy_result(results, 0, sums, sizeof sums), sums);
+  EXPECT_EQ(sums[1], 12);
+  taper_free_results(results);
+  taper_free_program(loaded);
+}
+
 } // namespace
 } // namespace taper::runtime

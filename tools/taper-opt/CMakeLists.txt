@@ -1,7 +1,10 @@
 add_executable(taper-opt taper-opt.cpp)
 target_link_libraries(taper-opt PRIVATE TaperSession)
 set_target_properties(taper-opt PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin INSTALL_RPATH_USE_LINK_PATH ON)
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT TAPER_STATIC_MLIR)
+  set_target_properties(taper-opt PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 # A wheel's scripts are installed beside the `taper` command.
 if(SKBUILD)
   install(TARGETS taper-opt RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})

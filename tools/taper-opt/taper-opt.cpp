@@ -105,12 +105,15 @@ int main(int argc, char **argv) {
   }
   if (!input)
     return fail(problem);
+  input = prepareSource(std::move(input));
+  if (Error error = checkBrackets(*input))
+    return fail(toString(std::move(error)));
   std::unique_ptr<ToolOutputFile> output =
       mlir::openOutputFile(outputName, &problem);
   if (!output)
     return fail(problem);
-  if (failed(mlir::MlirOptMain(output->os(), prepareSource(std::move(input)),
-                               registry, config)))
+  if (failed(
+          mlir::MlirOptMain(output->os(), std::move(input), registry, config)))
     return EXIT_FAILURE;
   output->keep();
   return EXIT_SUCCESS;

@@ -53,7 +53,9 @@ private:
 
 /// A new name for `tensor`, which can be stored in a layout of its own.
 Value Scheduler::insertCopy(Value tensor, Operation *before) {
-  ImplicitLocOpBuilder b(before->getLoc(), before);
+  // A profile names a kernel after the op that it ends with.
+  ImplicitLocOpBuilder b(
+      tensor.getDefiningOp() ? tensor.getLoc() : before->getLoc(), before);
   RankedTensorType type = core::getTensorType(tensor);
   SmallVector<Value> dynamic;
   for (int64_t axis : llvm::seq(type.getRank()))

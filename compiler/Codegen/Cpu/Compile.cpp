@@ -45,14 +45,16 @@ FailureOr<Generated> generateForCpu(ModuleOp module, const CpuTarget &target) {
     CpuPlan own{plan, Machine::of(target)};
     return emitStep(own, step);
   };
-  return generate(module, {/*isForGpu=*/false, emit});
+  return generate(module, {.isForGpu = false,
+                           .emitStep = emit,
+                           .separatesBuffers = target.separatesBuffers});
 }
 
 static FailureOr<std::string> compileKernel(StringRef name, ModuleOp module,
                                             const CpuTarget &target,
                                             ObjectCache *cache) {
-  std::string identity =
-      llvm::join_items(' ', name, target.triple, target.cpu, target.features);
+  std::string identity = llvm::join_items(' ', name, target.triple, target.cpu,
+                                          target.features, target.tuning);
   std::string key =
       llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(identity)),
                   /*LowerCase=*/true);

@@ -21,6 +21,8 @@ struct Machine {
       return Machine{bytes, registers, target.cacheBytes,
                      target.allowsWinograd};
     };
+    if (target.vectorRegisters)
+      return with(target.vectorBytes, target.vectorRegisters);
     if (target.vectorBytes)
       return with(target.vectorBytes, target.vectorBytes == 32 ? 16 : 32);
     llvm::SmallVector<llvm::StringRef> features;

@@ -5,6 +5,7 @@
 #include "compiler/Codegen/Host/Host.h"
 #include "compiler/Codegen/Host/Sites.h"
 #include "compiler/Core/Core.h"
+#include "compiler/Core/Interrupt.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -29,12 +30,15 @@ FailureOr<Generated> generate(ModuleOp module, const Generator &generator) {
   Partition parts = partition(function);
   Generated program{generator.isForGpu,
                     ModuleOp::create(UnknownLoc::get(module.getContext()))};
+  program.separatesBuffers = generator.separatesBuffers;
   Releases releases;
   for (auto [number, segment] : llvm::enumerate(parts.segments)) {
     Schedule schedule(*segment.function, weights, generator.fusionDivisor);
     std::vector<Launch> launches;
     Plan plan{module.getContext(), segment, schedule, program, launches};
     for (const Step &step : schedule.steps) {
+      if (failed(core::checkInterrupt(module.getLoc())))
+        return failure();
       size_t first = launches.size();
       describeLaunches(plan, step, first, generator.emitStep(plan, step));
     }

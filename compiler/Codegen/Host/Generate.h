@@ -23,6 +23,8 @@ struct Generated {
   std::vector<std::string> messages;
   std::vector<int64_t> constantBytes;
   std::vector<Site> sites;
+  /// As in `CpuTarget`.
+  bool separatesBuffers = false;
 };
 
 struct Plan;
@@ -36,6 +38,8 @@ struct Generator {
   llvm::function_ref<llvm::StringRef(Plan &, const Step &)> emitStep;
   /// Above 1, that many times fewer ops fuse into a kernel.
   unsigned fusionDivisor = 1;
+  /// As in `CpuTarget`.
+  bool separatesBuffers = false;
 };
 
 /// Consumes the body of the module's one function. `loadCodeDialects` has run.

@@ -179,6 +179,18 @@ void HostFunction::allocateArena(ArrayRef<const Launch *> launches) {
   if (slots.empty())
     return;
 
+  if (plan.program.separatesBuffers) {
+    for (const Slot &slot : slots)
+      for (size_t buffer : slot) {
+        Value bytes = arith::FPToSIOp::create(
+            b, b.getI64Type(), bytesOf(schedule.buffers[buffer]));
+        addresses[buffer] =
+            call("taper_rt_arena", "ppi", {parameter(0), bytes});
+        returnIf(isNull(addresses[buffer]));
+      }
+    return;
+  }
+
   Shape offsets = {0};
   Value limit = arith::ConstantOp::create(b, b.getF64FloatAttr(kTooLarge));
   for (const Slot &slot : slots) {

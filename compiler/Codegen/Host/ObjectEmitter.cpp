@@ -1,5 +1,7 @@
 #include "compiler/Codegen/Host/ObjectEmitter.h"
 
+#include "compiler/Core/Interrupt.h"
+
 #include "mlir/IR/Verifier.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -74,8 +76,11 @@ emitObject(mlir::ModuleOp module, const CpuTarget &target, Effort effort) {
   module.getBody()->clear();
   code->setTargetTriple(triple);
   code->setDataLayout(machine->createDataLayout());
-  for (llvm::Function &function : *code)
+  for (llvm::Function &function : *code) {
     function.setDoesNotThrow();
+    if (!target.tuning.empty())
+      function.addFnAttr("tune-cpu", target.tuning);
+  }
   if (effort == Effort::Optimised)
     optimise(*code, *machine, kPipeline);
 
@@ -106,7 +111,8 @@ llvm::Expected<std::string> runBackEnd(llvm::Module &module,
 
 mlir::FailureOr<std::string>
 compileObject(mlir::ModuleOp module, const CpuTarget &target, Effort effort) {
-  if (failed(mlir::verify(module)) || failed(lowerToLlvm(module)))
+  if (failed(core::checkInterrupt(module.getLoc())) ||
+      failed(mlir::verify(module)) || failed(lowerToLlvm(module)))
     return mlir::failure();
   return emitObject(module, target, effort);
 }

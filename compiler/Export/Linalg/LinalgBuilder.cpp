@@ -159,6 +159,15 @@ Value LinalgBuilder::pad(Value tensor, const Sizes &low, const Sizes &high,
                          Value scalar) {
   if (llvm::all_of(low, isZeroInteger) && llvm::all_of(high, isZeroInteger))
     return tensor;
+  // Upstream's lowering would insert nothing at an offset that it then rejects.
+  if (llvm::is_contained(cast<ShapedType>(tensor.getType()).getShape(), 0)) {
+    Sizes sizes;
+    for (auto [axis, before, after] : llvm::enumerate(low, high))
+      sizes.push_back(
+          add(add(before, tensor::getMixedSize(*this, getLoc(), tensor, axis)),
+              after));
+    return filled(sizes, scalar);
+  }
   return tensor::PadOp::create(*this, Type(), tensor, low, high, scalar);
 }
 

@@ -120,6 +120,28 @@ void outlineWeights(Operation *root) {
   });
 }
 
+/// MLIR prints a long literal in hexadecimal, where its versions disagree on
+/// whether a bool takes a bit or a byte. So long ones are written as bytes.
+static void widenBools(Operation *op) {
+  constexpr int64_t kLongestInDecimal = 100;
+  auto literal = op->getAttrOfType<DenseIntElementsAttr>("value");
+  if (!literal || !isHlo(op) || !literal.getElementType().isInteger(1) ||
+      literal.isSplat() || literal.size() <= kLongestInDecimal ||
+      op->getNumResults() != 1)
+    return;
+  OpBuilder builder(op);
+  builder.setInsertionPointAfter(op);
+  DenseElementsAttr bytes = literal.mapValues(
+      builder.getI8Type(), [](const APInt &bit) { return bit.zext(8); });
+  Value result = op->getResult(0);
+  Operation *convert =
+      builder.create(op->getLoc(), builder.getStringAttr("stablehlo.convert"),
+                     result, result.getType());
+  result.replaceAllUsesExcept(convert->getResult(0), convert);
+  result.setType(bytes.getType());
+  op->setAttr("value", bytes);
+}
+
 void inlineWeights(Operation *root) {
   root->walk([](Operation *op) {
     auto weight = op->getAttrOfType<DenseResourceElementsAttr>("value");
@@ -137,6 +159,7 @@ void inlineWeights(Operation *root) {
                           type, SmallVector<bool>(data.begin(), data.end()))
                     : DenseElementsAttr::getFromRawBuffer(type, data));
   });
+  root->walk(widenBools);
 }
 
 std::unique_ptr<Pass>

@@ -77,7 +77,10 @@ Value TosaBuilder::get(Value tensor, ArrayRef<int64_t> order) {
     if (int64_t size = getShape(tensor)[axis];
         sizes[place] == 1 && !isDynamic(size))
       sizes[place] = repeats[place] = size;
-  if (getShape(x) != ArrayRef(sizes))
+  // Upstream lowers a tile by a reshape, which takes only one dynamic size.
+  if (getShape(x) != ArrayRef(sizes) && llvm::count_if(sizes, isDynamic) > 1)
+    x = map("select", {splat(1, getI1Type(), repeats), x, x});
+  else if (getShape(x) != ArrayRef(sizes))
     x = op("tile", sizes, getElement(x), {x, shape(repeats)});
   for (auto [place, axis] : llvm::enumerate(order))
     if (sizes[place] == 1 && isDynamic(getShape(tensor)[axis])) {

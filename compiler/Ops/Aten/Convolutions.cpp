@@ -251,9 +251,13 @@ static Tensor convolveTransposed(Tensor x, const Tensor &weight,
     Size stride = steps.strides[i], dilation = steps.dilations[i];
     sizes.push_back((x.size(i + 2) - 1) * stride + (window[i] - 1) * dilation +
                     1 - steps.low[i] - steps.high[i] + extra[i]);
-    require(x.size(i + 2) > 0 && sizes.back() > 0,
+    require(x.size(i + 2) > 0 && (sizes.back().equals(0) || sizes.back() > 0),
             "the padding {0} leaves nothing of an input of shape {1}",
             steps.low, x.shape());
+  }
+  if (std::ranges::any_of(sizes, [](auto &size) { return size.equals(0); })) {
+    sizes.insert(sizes.begin(), {x.size(0), weight.size(1) * groups});
+    return full(sizes, 0, x.dtype());
   }
   optional<Sliding> fixed = steps.getFixed();
   if (fixed && areConstant(window) && areConstant(extra) && groups.isConstant())

@@ -24,7 +24,7 @@ from taper.importer import aliases, kernels, layouts, views
 from taper.importer.destinations import check_destinations
 from taper.importer.emitter import Value, bytes_of
 from taper.importer.graph import GraphImporter
-from taper.importer.guards import check_guards, check_minimums
+from taper.importer.guards import check_guards, check_minimums, without_bases
 from taper.importer.origins import origin_of
 from taper.importer.symbols import UNBOUNDED, to_bounds
 from taper.importer.tracing import reshaped_input_error, tracing, without_autocast
@@ -140,6 +140,7 @@ def _functionalise(program: ExportedProgram) -> ExportedProgram:
     try:
         with ExitStack() as patches:
             patches.enter_context(without_autocast())
+            patches.enter_context(without_bases(restated))
             patches.enter_context(tracing(bool(program.range_constraints)))
             # By itself, PyTorch decomposes them only after autocast has had its turn.
             for op, parts in table.items():

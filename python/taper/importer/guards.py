@@ -62,8 +62,19 @@ def check_guards(
         for source in size.node.shape_env.var_to_sources.get(size.node._expr, ()):
             sizes.setdefault(source.name, size)
     expressions = {text: expression_of(size) for text, size in sizes.items()}
+    known_bases = [text for text in sizes if "._base" in text]
     for guard in guards:
-        symbols.check_guard(guard, expressions)
+        # An example that is a view brings guards on the tensor beneath it, which are layout too.
+        if guard.count("._base") <= sum(map(guard.count, known_bases)):
+            symbols.check_guard(guard, expressions)
+
+
+@contextmanager
+def without_bases(program: ExportedProgram) -> Iterator[None]:
+    """A second trace's inputs are no views, so a guard on what lies beneath one would fail."""
+    kept = [each for each in program._guards_code if "._base" not in each]
+    with mock.patch.object(program, "_guards_code", kept):
+        yield
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from onnx import ModelProto, TensorProto
 from taper.errors import Error
 from taper.onnx import formats, tensors, wire
 from taper.onnx.external import read_external
-from taper.onnx.functions import check_functions
+from taper.onnx.functions import check_size
 from taper.onnx.loading import get_array, load_tensors
 from taper.onnx.messages import naming
 from taper.onnx.order import arrange, list_bodies
@@ -67,10 +67,10 @@ def read_model(source: Path | ModelProto, data_folder: Path | None = None) -> Mo
 
 def _finish(proto: ModelProto, path: str, read: Callable[[TensorProto], NDArray[Any]]) -> Model:
     normalise(proto)
+    check_size(proto)
     arrays = load_tensors(proto, read)
     for body in list_bodies(proto):
         arrange(body)
-    check_functions(proto)
     # Protobuf frees what was cleared only with the whole message.
     return Model(ModelProto.FromString(proto.SerializeToString()), path, arrays)
 

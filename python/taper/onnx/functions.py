@@ -32,8 +32,6 @@ from taper.onnx.order import arrange, find_sources, get_graphs, walk_graphs, wal
 Key = tuple[str, str, str]
 Opsets = Mapping[str, int]
 
-#: Functions that call each other twice make a small file into any number of nodes.
-_MOST_NODES = 2_000_000
 #: In the metadata of a node that was passed to a function, which may have other opsets.
 _VERSION_KEY = "opset"
 
@@ -103,8 +101,9 @@ def find_function(node: NodeProto, functions: Mapping[Key, FunctionProto]) -> Fu
     return functions.get(get_key(node)) if node.overload or not is_defined(node) else None
 
 
-def check_functions(model: ModelProto) -> None:
-    """Refuses a model whose calls would never end, or not soon."""
+def check_size(model: ModelProto) -> None:
+    """Refuses a model that is beyond the limits. Functions that call each other twice make a small
+    file into any number of nodes."""
     functions = index_functions(model)
     sizes: dict[Key, int] = {}
 
@@ -116,12 +115,22 @@ def check_functions(model: ModelProto) -> None:
                 names = [f"'{name}'" for _, name, _ in (*callers[callers.index(key) :], key)]
                 raise Error(f"a function calls itself: {' -> '.join(names)}")
             if key not in sizes and (function := find_function(node, functions)):
+                if len(callers) == _compiler.MOST_NESTING:
+                    raise UnsupportedError(
+                        f"unsupported nesting: at '{function.name}', calls go deeper than "
+                        f"{_compiler.MOST_NESTING} levels, which is the limit"
+                    )
                 sizes[key] = count(walk_nodes(function), (*callers, key))
             total += 1 + sizes.get(key, 0)
         return total
 
-    if functions and (total := count(walk_nodes(model.graph), ())) > _MOST_NODES:
-        raise UnsupportedError(f"unsupported size: the model's functions make {total:,} nodes")
+    nodes = walk_nodes(model.graph)
+    total = count(nodes, ()) if functions else sum(1 for _ in nodes)
+    if total > _compiler.MOST_NODES:
+        raise UnsupportedError(
+            f"unsupported size: with its functions inlined, the model has {total:,} nodes; the "
+            f"limit is {_compiler.MOST_NODES:,}"
+        )
 
 
 def find_schema(node: NodeProto, version: int) -> OpSchema | None:

@@ -127,12 +127,7 @@ class OnnxProgram(Program):
                 f"cannot save the program without example inputs or a call: {self._waits_because}"
             )
         self._first.save(path)
-        if self._fixed:
-            warnings.warn(
-                f"the saved program takes only {' and '.join(self._fixed)} that it was compiled "
-                "for, since the model's structure depends on that",
-                stacklevel=2,
-            )
+        warn_of_fixed(self._fixed)
 
     def _find(self, call: Call) -> Program:
         if program := self._look_up(call):
@@ -163,10 +158,7 @@ class OnnxProgram(Program):
         with self._lock:
             if self._first is None:
                 self._first, self._first_key = program, key
-                pairs = zip(list_tensors(variant.inputs), variant.needs, strict=True)
-                self._fixed = [
-                    f"the {need.name.lower()} of '{x.name}'" for x, need in pairs if need
-                ]
+                self._fixed = list_fixed(variant)
                 self._general = None if self._fixed else program
                 self.outputs = self._describe_outputs(program)
             else:
@@ -197,6 +189,21 @@ class OnnxProgram(Program):
                 spec = replace(spec, is_optional=True)
             specs.append(spec)
         return tuple(specs)
+
+
+def list_fixed(variant: Variant) -> list[str]:
+    """The shapes and values that it is specialised to."""
+    pairs = zip(list_tensors(variant.inputs), variant.needs, strict=True)
+    return [f"the {need.name.lower()} of '{x.name}'" for x, need in pairs if need]
+
+
+def warn_of_fixed(fixed: Sequence[str]) -> None:
+    if fixed:
+        warnings.warn(
+            f"the saved program takes only {' and '.join(fixed)} that it was compiled for, since "
+            "the model's structure depends on that",
+            stacklevel=3,
+        )
 
 
 def import_model(

@@ -1,0 +1,1 @@
+"""Seeded random PyTorch programs, compared with eager mode on every path."""
