@@ -102,6 +102,9 @@ def _measure_cycles(count: int) -> None:
             rows.append([str(cycle), *sizes, *map(str, kept)])
     header = ["cycle", "resident MB", "heap MB", "threads", "files", "mappings"]
     print_rows("After cycles of compiling, calling and dropping a program", header, rows)
+    # That is less than one small allocation for each cycle.
+    if (growth := float(rows[-1][2]) - float(rows[0][2])) > count * 32 / 1e6:
+        raise SystemExit(f"the heap grew by {growth:.2f} MB")
 
 
 def main() -> None:
@@ -109,10 +112,10 @@ def main() -> None:
     usual = ["resnet18", "efficientnet_b0", "bert", "gpt2"]
     parser.add_argument("--models", nargs="*", choices=models.BENCHMARKS, default=usual)
     options = parser.parse_args()
-    _measure_cycles(1000)
     with tempfile.TemporaryDirectory() as folder:
         _measure_loads(options.models, Path(folder))
         _measure_libraries(Path(folder))
+    _measure_cycles(1000)
 
 
 if __name__ == "__main__":

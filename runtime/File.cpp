@@ -18,6 +18,13 @@ static Error cannot(const char *verb, const std::string &path,
   return {std::string("cannot ") + verb + " '" + path + "': " + reason};
 }
 
+/// By the time of the last change, which unlike that of the last write cannot
+/// be set back, as `cp -p` would.
+static uint64_t makeStamp(const struct stat &info) {
+  return uint64_t(info.st_ctim.tv_sec) * 1'000'000'000 + info.st_ctim.tv_nsec +
+         std::rotl(uint64_t(info.st_size), 32);
+}
+
 Expected<InputFile> InputFile::open(const std::string &path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -30,6 +37,7 @@ Expected<InputFile> InputFile::open(const std::string &path) {
   if (!S_ISREG(info.st_mode))
     return cannot("read", path, "it is not a regular file");
   file.length = info.st_size;
+  file.firstStamp = makeStamp(info);
   return file;
 }
 
@@ -40,10 +48,7 @@ InputFile::~InputFile() {
 
 uint64_t InputFile::getStamp() const {
   struct stat info;
-  if (fstat(descriptor, &info) != 0)
-    return 0;
-  return uint64_t(info.st_mtim.tv_sec) * 1'000'000'000 + info.st_mtim.tv_nsec +
-         std::rotl(uint64_t(info.st_size), 32);
+  return fstat(descriptor, &info) == 0 ? makeStamp(info) : 0;
 }
 
 Expected<size_t> InputFile::read(uint64_t offset,

@@ -15,7 +15,8 @@ public:
   static Expected<InputFile> open(const std::string &path);
   InputFile(InputFile &&other) noexcept
       : path(std::move(other.path)),
-        descriptor(std::exchange(other.descriptor, -1)), length(other.length) {}
+        descriptor(std::exchange(other.descriptor, -1)), length(other.length),
+        firstStamp(other.firstStamp) {}
   ~InputFile();
 
   const std::string &getPath() const { return path; }
@@ -23,6 +24,7 @@ public:
   uint64_t size() const { return length; }
   /// A number that changes when the file is written to.
   uint64_t getStamp() const;
+  uint64_t getStampWhenOpened() const { return firstStamp; }
   /// Fills `buffer` unless the file ends first, and returns the bytes read.
   Expected<size_t> read(uint64_t offset, std::span<char> buffer) const;
   Expected<Pages> map() const { return Pages::map(descriptor, length); }
@@ -33,7 +35,7 @@ private:
 
   std::string path;
   int descriptor;
-  uint64_t length = 0;
+  uint64_t length = 0, firstStamp = 0;
 };
 
 Expected<std::string> readFile(const std::string &path);

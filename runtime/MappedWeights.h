@@ -27,7 +27,7 @@ public:
 private:
   MappedWeights(InputFile file, Pages pages, Extent extent)
       : file(std::move(file)), pages(std::move(pages)), extent(extent),
-        stamp(this->file.getStamp()) {}
+        stamp(this->file.getStampWhenOpened()) {}
 
   InputFile file;
   Pages pages;

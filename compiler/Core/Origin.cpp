@@ -1,6 +1,7 @@
 #include "compiler/Core/Origin.h"
 
 #include "mlir/IR/BuiltinAttributes.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -36,10 +37,21 @@ std::string Origin::position() const {
   return text;
 }
 
+/// A model's name must not steer a terminal, nor pass for two in a list.
+static std::string quote(StringRef name) {
+  std::string text;
+  for (char letter : name)
+    if (uint8_t code = letter; code < ' ' || code == 0x7F || letter == ';')
+      text += "\\x" + llvm::toHex(ArrayRef(code), /*LowerCase=*/true);
+    else
+      text += letter;
+  return text;
+}
+
 std::string Origin::describe(StringRef message) const {
   std::string subject = operatorName;
   if (!modulePath.empty())
-    subject += (subject.empty() ? "in " : " in ") + modulePath;
+    subject += (subject.empty() ? "in " : " in ") + quote(modulePath);
   std::string text;
   for (const std::string &part : {position(), subject})
     if (!part.empty())

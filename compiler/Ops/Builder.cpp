@@ -235,11 +235,12 @@ static void requireCountable(const Shape &shape) {
   if (std::ranges::none_of(shape, comesFromData) ||
       std::ssize(shape) - std::ranges::count_if(shape, isOne) < 2)
     return;
-  Size room = core::kMostElements;
+  Scalar count = 1.0;
   for (const Size &size : shape)
-    room = floorDiv(room, max(size, 1));
-  require(room > 0, "the shape {0} has too many elements; the limit is {1}",
-          shape, core::kMostElements);
+    count = count * Scalar(max(size, 1));
+  require(count <= double(core::kMostElements),
+          "the shape {0} has too many elements; the limit is {1}", shape,
+          core::kMostElements);
 }
 
 static Tensor stretch(const Tensor &x, const Shape &shape) {

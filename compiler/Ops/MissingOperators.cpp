@@ -30,8 +30,11 @@ void MissingOperators::add(Operation *op, StringRef feature) {
   core::Origin origin = core::Origin::of(op->getLoc());
   // An ONNX file has no lines, and is the same for every node.
   std::string place = origin.line ? origin.position() : "";
-  if (!origin.modulePath.empty())
-    place += (place.empty() ? "in " : " in ") + origin.modulePath;
+  if (!origin.modulePath.empty()) {
+    core::Origin module = {.modulePath = origin.modulePath};
+    std::string quoted = module.describe("");
+    place += (place.empty() ? "" : " ") + StringRef(quoted).drop_back(2).str();
+  }
   Uses &uses = operators[what];
   ++uses.count;
   if (!place.empty() && !llvm::is_contained(uses.places, place))

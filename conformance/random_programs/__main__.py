@@ -18,6 +18,8 @@ from conformance.random_programs.steps import generate
 
 STATUSES = ("pass", "unsupported", "uncounted", "wrong", "error", "crash")
 FAULTS = STATUSES[3:]
+#: The least share of a long run that passes, where an export refuses some by design.
+FLOORS = {"tosa": 0.7, "stablehlo": 0.96}
 
 
 def main():
@@ -62,7 +64,11 @@ def main():
     print(f"{'':12}", *(f"{status:>12}" for status in STATUSES))
     for path, count in counts.items():
         print(f"{path:12}", *(f"{count[status]:12}" for status in STATUSES))
-    return any(count[status] for count in counts.values() for status in FAULTS)
+    has_faults = any(count[status] for count in counts.values() for status in FAULTS)
+    is_short = len(seeds) >= 500 and any(
+        count["pass"] < FLOORS.get(path, 0.99) * len(seeds) for path, count in counts.items()
+    )
+    return "too few programs pass" if is_short else has_faults
 
 
 with tempfile.TemporaryDirectory() as cache:

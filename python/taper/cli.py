@@ -5,46 +5,32 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import io
-import math
 import os
 import re
-import statistics
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from rich.table import Table
 
 import taper
-from taper import deploy, measured
-from taper.api import find_onnx
+from taper import command_running, deploy, measured
 from taper.checking.command import check
-from taper.command_inputs import make_up, read_inputs
 from taper.command_output import as_text, print_json, print_table, show_progress
 from taper.command_sources import (
-    Fill,
+    SOURCES,
     choose_target,
     read_examples,
-    read_onnx_inputs,
+    read_export_options,
     read_shapes,
-    require_all,
 )
 from taper.errors import Error
-from taper.files import replacing
 from taper.hardware import open_target
 from taper.module import WEIGHT_MODES
-from taper.profiling import Launch
-from taper.program import Program, TensorSpec
-
-_SOURCE_SUFFIXES = (".pt2", ".mlir", ".mlirbc")
-_SOURCES = "a .pt2 file from torch.export.save, or a .onnx, .onnxtxt, .mlir or .mlirbc file"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -95,7 +81,7 @@ def _make_parser() -> argparse.ArgumentParser:
         return command
 
     lower = add("lower", _lower, "convert a model to MLIR")
-    lower.add_argument("source", help=_SOURCES)
+    lower.add_argument("source", help=SOURCES)
     lower.add_argument(
         "--to", required=True, metavar="DIALECT", help="torch, core, linalg, tosa or stablehlo"
     )
@@ -112,22 +98,10 @@ def _make_parser() -> argparse.ArgumentParser:
     lower.add_argument(
         "--composites", action="store_true", help="keep patterns as stablehlo.composite"
     )
-    lower.add_argument(
-        "--data-dependent-sizes",
-        action="store_true",
-        help="in StableHLO, take sizes that depend on data, which XLA cannot compile",
-    )
-    tosa = lower.add_argument_group("TOSA's target")
-    tosa.add_argument("--tosa-version", metavar="VERSION", help="default: 1.0")
-    tosa.add_argument("--tosa-profiles", metavar="A,B", help="default: pro_int,pro_fp")
-    tosa.add_argument("--tosa-extensions", metavar="A,B", help="default: none")
-    tosa.add_argument("--tosa-level", metavar="LEVEL", help="8k, the default, or none")
-    tosa.add_argument(
-        "--tosa-narrow-f64", action="store_true", default=None, help="compute f64 in f32"
-    )
+    _add_export_options(lower)
 
     build = add("compile", _compile, "compile a model to a program file or a C library")
-    build.add_argument("source", help=_SOURCES)
+    build.add_argument("source", help=SOURCES)
     build.add_argument(
         "-o", "--output", metavar="FILE", help="default: ./NAME.taper, libNAME.so or libNAME.a"
     )
@@ -141,7 +115,7 @@ def _make_parser() -> argparse.ArgumentParser:
     build.add_argument("--triple", help="x86_64-linux-gnu or aarch64-linux-gnu")
 
     checks = add("check", check, "list what a model needs and Taper lacks, or compare its numbers")
-    checks.add_argument("source", help=_SOURCES)
+    checks.add_argument("source", help=SOURCES)
     checks.add_argument(
         "--to",
         choices=["core", "linalg", "tosa", "stablehlo"],
@@ -163,10 +137,14 @@ def _make_parser() -> argparse.ArgumentParser:
         "-o", "--output", metavar="FOLDER", help="for the reproducer; default: ./NAME-reproducer"
     )
 
-    run = add("run", _run, "run a program and summarise its results")
-    bench = add("bench", _bench, "time a program; inputs that are not given are made up")
+    _add_export_options(checks)
+
+    run = add("run", command_running.run, "run a program and summarise its results")
+    bench = add(
+        "bench", command_running.bench, "time a program; inputs that are not given are made up"
+    )
     for command in (run, bench):
-        command.add_argument("source", metavar="program", help=f"a program file, or {_SOURCES}")
+        command.add_argument("source", metavar="program", help=f"a program file, or {SOURCES}")
         command.add_argument(
             "inputs",
             nargs="*",
@@ -214,6 +192,22 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     add("targets", _list_targets, "list the processors and GPUs that programs can run on")
     return parser
+
+
+def _add_export_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--data-dependent-sizes",
+        action="store_true",
+        help="in StableHLO, take sizes that depend on data, which XLA cannot compile",
+    )
+    tosa = command.add_argument_group("TOSA's target")
+    tosa.add_argument("--tosa-version", metavar="VERSION", help="default: 1.0")
+    tosa.add_argument("--tosa-profiles", metavar="A,B", help="default: pro_int,pro_fp")
+    tosa.add_argument("--tosa-extensions", metavar="A,B", help="default: none")
+    tosa.add_argument("--tosa-level", metavar="LEVEL", help="8k, the default, or none")
+    tosa.add_argument(
+        "--tosa-narrow-f64", action="store_true", default=None, help="compute f64 in f32"
+    )
 
 
 def _get_version() -> str:
@@ -308,16 +302,6 @@ def _plain_warnings() -> Iterator[None]:
 def _lower(options: argparse.Namespace) -> None:
     if options.weights == "arguments" and not options.output:
         raise Error("--weights arguments writes a file beside the module, so it needs -o FILE")
-    tosa = {
-        name.removeprefix("tosa_"): value
-        for name, value in vars(options).items()
-        if name.startswith("tosa_") and value is not None
-    }
-    if tosa and options.to != "tosa":
-        raise Error(f"--tosa-{next(iter(tosa)).replace('_', '-')} needs --to tosa")
-    for flag in ("composites", "data_dependent_sizes"):
-        if getattr(options, flag) and options.to != "stablehlo":
-            raise Error(f"--{flag.replace('_', '-')} needs --to stablehlo")
     with _plain_warnings(), show_progress(f"lowering {options.source}"):
         module = taper.lower(
             options.source,
@@ -325,7 +309,7 @@ def _lower(options: argparse.Namespace) -> None:
             kwargs=read_examples(options),
             dynamic_shapes=read_shapes(options),
             keep=options.keep,
-            options={"data_dependent_sizes": True} if options.data_dependent_sizes else tosa,
+            options=read_export_options(options),
             composites=options.composites,
         )
     if options.output:
@@ -364,166 +348,3 @@ def _compile(options: argparse.Namespace) -> None:
     for role, specs in (("input ", built.inputs), ("output", built.outputs)):
         for spec in specs:
             print(f"  {role} {as_text(spec)}")
-
-
-def _run(options: argparse.Namespace) -> None:
-    if options.output:
-        for path in (Path(options.output), *Path(options.output).parents):
-            if path.exists() and not path.is_dir():
-                raise Error(f"-o names a folder for the results, but '{path}' is a file")
-    program, inputs = _open_program(options, require_all)
-    results = list(zip(program.outputs, program.call_flat(inputs, tensors=False), strict=True))
-    results += [(spec, inputs[i]) for i, spec in enumerate(program.inputs) if spec.is_mutated]
-
-    summaries = [{"name": spec.name} | _summarise(np.asarray(value)) for spec, value in results]
-
-    if options.output:
-        folder = Path(options.output)
-        folder.mkdir(parents=True, exist_ok=True)
-        used: set[str] = set()
-        for (spec, value), summary in zip(results, summaries, strict=True):
-            stem = re.sub(r"[^\w-]", "_", spec.name, flags=re.ASCII)[:200]
-            while stem in used:
-                stem += "_"
-            used.add(stem)
-            with replacing(folder / f"{stem}.npy") as draft, draft.open("wb") as file:
-                np.save(file, value)
-            summary["file"] = f"{folder / stem}.npy"
-    if options.json:
-        return print_json({"results": summaries})
-    _print_summaries(summaries)
-
-
-def _summarise(array: NDArray[Any]) -> dict[str, Any]:
-    summary: dict[str, Any] = {"dtype": str(array.dtype), "shape": list(array.shape)}
-    if array.size == 0:
-        return summary
-    with np.errstate(all="ignore"):
-        figures = {"min": array.min(), "mean": array.astype(np.float64).mean(), "max": array.max()}
-    first = [item.item() for item in array.flat[:4]]
-    return summary | {name: figure.item() for name, figure in figures.items()} | {"first": first}
-
-
-def _print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
-    def show(number: float) -> str:
-        return f"{number:.6g}" if isinstance(number, float) else str(number)
-
-    table = Table("result", "type", "min", "mean", "max", "first values", box=None, pad_edge=False)
-    for each in summaries:
-        cells = [as_text(each["name"]), f"{each['dtype']}{each['shape']}"]
-        if "first" in each:
-            cells += (show(each[name]) for name in ("min", "mean", "max"))
-            cells.append(
-                " ".join(map(show, each["first"])) + " ..." * (math.prod(each["shape"]) > 4)
-            )
-        table.add_row(*cells)
-    print_table(table)
-    for each in summaries:
-        if "file" in each:
-            print(f"wrote {each['file']}")
-
-
-def _bench(options: argparse.Namespace) -> None:
-    program, inputs = _open_program(options, _make_up_rest)
-
-    def time_call() -> float:
-        # Every call starts from the same values.
-        fresh = [
-            value.copy(order="K") if spec.is_mutated and isinstance(value, np.ndarray) else value
-            for spec, value in zip(program.inputs, inputs, strict=True)
-        ]
-        start = time.perf_counter()
-        program.call_flat(fresh, tensors=False)
-        return 1e3 * (time.perf_counter() - start)
-
-    first = time_call()
-    times: list[float] = []
-    deadline = time.perf_counter() + 2
-    while len(times) < (options.runs or 5) or (not options.runs and time.perf_counter() < deadline):
-        times.append(time_call())
-    low, high = np.percentile(times, [10, 90])
-    launches: list[Launch] = []
-    if options.profile:
-        calls = min(len(times), 20)
-        with taper.profile() as profile:
-            for _ in range(calls):
-                time_call()
-        launches = profile.summarise(calls)
-    if options.trace is not None:
-        with taper.profile() as profile:
-            time_call()
-        profile.save_trace(options.trace)
-
-    median = statistics.median(times)
-    if options.json:
-        figures = {"median_ms": median, "p10_ms": low, "p90_ms": high, "first_ms": first}
-        settings = {"runs": len(times), "threads": program.threads, "target": program.target}
-        return print_json(figures | settings | {"kernels": list(map(dataclasses.asdict, launches))})
-    print(f"median      {median:.4g} ms")
-    print(f"10% to 90%  {low:.4g} to {high:.4g} ms")
-    print(f"first call  {first:.4g} ms")
-    print(f"runs        {len(times)}")
-    is_cpu = program.target == "cpu"
-    print(f"threads     {program.threads}" if is_cpu else f"target      {program.target}")
-    if options.profile:
-        _print_launches(launches)
-    if options.trace is not None:
-        print(f"wrote {options.trace}")
-
-
-def _print_launches(launches: Sequence[Launch]) -> None:
-    if not launches:
-        print("no kernel was recorded; a Linalg or TOSA module, or an older file, names none")
-        return
-    table = Table(box=None, pad_edge=False)
-    for title in ("ms", "%", "GFLOP/s", "MB", "GB/s"):
-        table.add_column(title, justify="right", no_wrap=True)
-    for title in ("kernel", "operator", "module", "source"):
-        table.add_column(title, overflow="fold")
-    total = sum(each.seconds for each in launches) or 1
-    for each in launches:
-        nanoseconds = max(each.seconds * 1e9, 1)
-        table.add_row(
-            f"{each.seconds * 1e3:.3f}",
-            f"{each.seconds / total * 100:.1f}",
-            f"{each.operations / nanoseconds:.1f}" if each.operations else "",
-            f"{each.bytes / 1e6:.2f}",
-            f"{each.bytes / nanoseconds:.1f}",
-            *map(as_text, (each.kernel, each.operator, each.module)),
-            as_text(os.path.basename(each.position)),
-        )
-    print()
-    print_table(table)
-
-
-def _make_up_rest(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
-    return [given[i] if i in given else make_up(spec) for i, spec in enumerate(specs)]
-
-
-def _open_program(options: argparse.Namespace, fill: Fill) -> tuple[Program, Sequence[Any]]:
-    """Gives the program and its flat inputs."""
-    with show_progress(f"opening {options.source}"):
-        return _load_or_compile(options, fill)
-
-
-def _load_or_compile(options: argparse.Namespace, fill: Fill) -> tuple[Program, Sequence[Any]]:
-    source, threads, shapes = options.source, options.threads, read_shapes(options)
-    if find_onnx(source) is not None:
-        from taper.onnx.program import OnnxProgram
-
-        values = read_onnx_inputs(options, fill)
-        return OnnxProgram(
-            Path(source), (), values, shapes, threads, choose_target(options)
-        ).resolve(values)
-    if Path(source).suffix.lower() in _SOURCE_SUFFIXES:
-        program = taper.compile(source, target=choose_target(options), threads=threads)
-    else:
-        try:
-            program = taper.load(
-                source, threads=threads, verify=options.verify, target=options.target
-            )
-        except Error as error:
-            if not str(error).endswith("not a Taper program"):
-                raise
-            raise Error(f"{error}; expected a file from `taper compile`, or {_SOURCES}") from None
-    return program, fill(program.inputs, read_inputs(program.inputs, options.inputs))

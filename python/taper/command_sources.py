@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from taper.api import find_onnx
-from taper.command_inputs import read_inputs
+from taper.command_inputs import make_up, read_inputs
 from taper.errors import Error
 from taper.hardware import prepare_to_compile
 from taper.program import TensorSpec
+
+SOURCES = "a .pt2 file from torch.export.save, or a .onnx, .onnxtxt, .mlir or .mlirbc file"
 
 #: Makes a value for each input from those that are given, by index.
 Fill = Callable[[Sequence[TensorSpec], Mapping[int, Any]], list[Any]]
@@ -58,3 +60,22 @@ def require_all(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[A
     if missing := ", ".join(map(str, needed)):
         raise Error(f"missing input for {missing}")
     return [given.get(i) for i in range(len(specs))]
+
+
+def make_up_rest(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
+    return [given[i] if i in given else make_up(spec) for i, spec in enumerate(specs)]
+
+
+def read_export_options(options: argparse.Namespace) -> dict[str, object]:
+    """As `taper.lower` takes them."""
+    tosa = {
+        name.removeprefix("tosa_"): value
+        for name, value in vars(options).items()
+        if name.startswith("tosa_") and value is not None
+    }
+    if tosa and options.to != "tosa":
+        raise Error(f"--tosa-{next(iter(tosa)).replace('_', '-')} needs --to tosa")
+    for flag in ("composites", "data_dependent_sizes"):
+        if getattr(options, flag, False) and options.to != "stablehlo":
+            raise Error(f"--{flag.replace('_', '-')} needs --to stablehlo")
+    return {"data_dependent_sizes": True} if options.data_dependent_sizes else tosa

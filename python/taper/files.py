@@ -30,19 +30,22 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     file whole. A pipe or a device is given as it is."""
     given = Path(os.fsdecode(encode_path(path)))
     try:
+        if given.is_dir():
+            raise Error(f"cannot write '{given}': Is a directory")
         if given.exists() and not given.is_file():
             yield given
             return
         # A rename would replace a link, rather than write through it.
         target = Path(os.path.realpath(given))
         draft = target.with_name(f".taper-{secrets.token_hex(8)}.tmp")
-        draft.touch(exist_ok=False)
+        mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+        draft.touch(0o666 if mode is None else mode | stat.S_IRUSR | stat.S_IWUSR, exist_ok=False)
         try:
             yield draft
             with draft.open("rb") as file:
                 os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            if mode is not None:
+                draft.chmod(mode)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -79,6 +79,9 @@ class Module:
                 f"unknown weights={weights!r}; Taper has {', '.join(map(repr, WEIGHT_MODES))}"
             )
         name = encode_path(path)
+        if weights != "arguments" and name == b"-":
+            # As in LLVM's tools, this is standard output.
+            return self._write(Path("-"), name, weights == "embed")
         if weights != "arguments":
             with replacing(path) as draft:
                 self._write(draft, name, weights == "embed")
@@ -86,7 +89,7 @@ class Module:
         if name.endswith(b".safetensors"):
             raise Error(f"{path} is where the weights go; give the module another suffix")
         module, arrays = self.split_weights()
-        # Neither replaces its old file unless both were written.
+        # Both are written before either replaces its old file.
         beside = Path(os.fsdecode(name)).with_suffix(".safetensors")
         with replacing(path) as draft, replacing(beside) as values:
             module._write(draft, name, weights=True)

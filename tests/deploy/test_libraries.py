@@ -264,3 +264,16 @@ def test_refusals_leave_the_old_file(tmp_path, monkeypatch, options, compiler, m
     with pytest.raises(taper.Error, match=message):
         taper.build(torch.neg, (torch.ones(2),), output=tmp_path / "old", **options)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old", "old")]
+
+
+def test_headers_differ_and_spare_the_users_own(tmp_path):
+    def build(name):
+        return taper.build(torch.neg, (torch.ones(2),), output=tmp_path / name, emit="static")
+
+    names = ["libm-3.1.a", "libm-3.2.a", "library.a", "libm-3.1.a"]
+    headers = ["m_3_1.h", "m_3_2.h", "library.h", "m_3_1.h"]
+    assert [build(name).header.name for name in names] == headers
+    (tmp_path / "own.h").write_text("int own;")
+    with pytest.raises(taper.Error, match="which Taper did not write"):
+        build("libown.a")
+    assert (tmp_path / "own.h").read_text() == "int own;"

@@ -150,3 +150,60 @@ def test_random_numbers_are_taken_from_the_reference(check):
     np.savez("inputs.npz", x=np.arange(5, dtype="float32"))
     assert check("model.pt2", "inputs.npz", "--numerics")["error"] < 1e-6
     assert "needs --numerics" in check("model.pt2", "--tolerance", "1", status=1)["refused"]
+
+
+class Writing(nn.Module):
+    def __init__(self, where):
+        super().__init__()
+        self.where = where
+        self.register_buffer("kept", torch.zeros(4, 4))
+
+    def forward(self, x, cache):
+        if self.where == "masked":
+            return x.tanh().masked_fill(torch.ones(4, 4, dtype=torch.bool).triu(), -1e9), 3
+        (cache if self.where == "input" else self.kept).copy_(x.tanh())
+        return x + 1, 3
+
+
+@pytest.mark.parametrize("where", ["input", "buffer", "masked"])
+def test_a_fault_hides_nowhere(check, monkeypatch, tmp_path, where):
+    inputs = torch.arange(16.0).reshape(4, 4) / 4, torch.zeros(4, 4)
+    torch.export.save(torch.export.export(Writing(where), inputs), "model.pt2")
+    check("model.pt2", "--numerics")
+    plant(monkeypatch, ["compile"])
+    assert check("model.pt2", "--numerics", status=3)["first"]["operator"] == "aten.tanh"
+    source = (tmp_path / "model.pt2").read_bytes()
+    assert "would replace" in check("model.pt2", "--numerics", "-o", ".", status=1)["refused"]
+    assert (tmp_path / "model.pt2").read_bytes() == source
+
+
+@pytest.mark.parametrize("model", ["pt2"], indirect=True)
+def test_a_fault_in_the_whole_alone_is_the_importers(check, model, monkeypatch):
+    # A piece's weights have other names.
+    plant(monkeypatch, ["compile"], lambda text: "first.weight" in text)
+    assert check(model, "--numerics", status=3)["stage"] == "the importer"
+
+
+def test_cancellation_is_not_blamed_on_a_stage(check):
+    class Centred(nn.Module):
+        def forward(self, x):
+            return (x - x.mean(1, keepdim=True)).sum(1)
+
+    torch.manual_seed(0)
+    torch.export.save(torch.export.export(Centred(), (torch.randn(9, 21),)), "model.pt2")
+    assert check("model.pt2", "--numerics", status=3)["stage"].startswith("rounding")
+
+
+def test_takes_an_exports_options(check):
+    torch.export.save(torch.export.export(nn.Tanh(), (torch.ones(2).double(),)), "model.pt2")
+    check("model.pt2", "--to", "tosa", status=3)
+    check("model.pt2", "--to", "tosa", "--tosa-narrow-f64")
+
+
+def test_a_name_is_one_place_and_only_text(check):
+    header = '<ir_version: 9, opset_import: ["" : 20, "acme" : 1]>'
+    model = onnx.parser.parse_model(f"{header} g (float[2] x) => (float[2] y) {{ y = acme.A(x) }}")
+    model.graph.node[0].name = "a\x1b[31mb; c\nd"
+    onnx.save(model, "a.onnx")
+    [found] = check("a.onnx", status=3)["unsupported"]
+    assert found["module"] == r"node 'a\x1b[31mb\x3b c\x0ad'"

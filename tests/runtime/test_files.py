@@ -92,6 +92,7 @@ def test_a_file_that_is_overwritten_never_gives_other_numbers(tmp_path, width):
     os.utime(path, (1, 1))
     check(mapped, model)
     path.write_bytes(other.read_bytes())
+    os.utime(path, (1, 1))
     with pytest.raises(taper.Error, match="overwritten after the program was loaded"):
         mapped(X)
     check(copied, model)

@@ -62,3 +62,10 @@ def test_the_command(path, tmp_path, capsys):
     (event,) = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert (event["ph"], event["name"], event["args"]["operations"]) == ("X", "0", 2 * 3 * 32 * 64)
     assert main([*command, str(tmp_path / "absent" / "trace.json")]) == 1
+
+
+def test_a_kernel_that_writes_a_result_has_its_operator():
+    program = taper.compile(lambda x: (x.exp(), x.sin()), (torch.ones(2),))
+    with taper.profile() as profile:
+        program(torch.ones(2))
+    assert sorted(each.operator for each in profile.launches) == ["aten.exp", "aten.sin"]

@@ -168,6 +168,15 @@ def test_a_size_that_comes_at_run_time_does_not_wrap(operator, sizes):
         program(np.ones(4, "float32"), np.array(sizes))
 
 
+def test_a_range_does_not_wrap():
+    inputs = [(name, TensorProto.INT64, []) for name in "abc"]
+    program = taper.compile(make_model([helper.make_node("Range", "abc", ["y"])], inputs=inputs))
+    far = 6 * 10**18
+    assert program(*map(np.array, (far, far + 2, 1))).tolist() == [far, far + 1]
+    with pytest.raises(taper.Error, match="is too large"):
+        program(*map(np.array, (-far, far, 10**18)))
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -33,6 +33,13 @@ static Tensor range(const Node &node) {
   if (isFloat(dtype)) {
     count = ((limit - start) / delta).ceil();
   } else {
+    auto isNear = [](const Scalar &end) {
+      constexpr int64_t kFar = int64_t{1} << 62;
+      return end > -kFar && end < kFar;
+    };
+    require((start >= 0 && limit >= 0) || (start < 0 && limit < 0) ||
+                (isNear(start) && isNear(limit)),
+            "the range from {0} to {1} is too large", start, limit);
     Size sign = select(delta > 0, Size(1), Size(-1));
     count = ceilDiv((limit - start).toInt() * sign, delta.toInt() * sign);
   }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import shlex
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,16 @@ from taper.checking import numerics
 from taper.checking.pieces import Steps
 from taper.checking.support import find_obstacles
 from taper.command_inputs import make_up, read_inputs, to_tensor
-from taper.command_output import print_json, print_table, show_progress
-from taper.command_sources import choose_target, read_examples, read_onnx_inputs, read_shapes
+from taper.command_output import as_text, print_json, print_table, show_progress
+from taper.command_sources import (
+    choose_target,
+    make_up_rest,
+    read_examples,
+    read_export_options,
+    read_onnx_inputs,
+    read_shapes,
+)
 from taper.errors import Error
-from taper.program import TensorSpec
 
 #: The exit status if the model was read, and something is wrong with it.
 FOUND_FAULTS = 3
@@ -35,9 +40,17 @@ def check(options: argparse.Namespace) -> int:
 
 def _check_support(options: argparse.Namespace) -> int:
     examples, shapes = read_examples(options), read_shapes(options)
+    settings = read_export_options(options)
 
     def lower(to: str, keep: list[str]) -> taper.Module:
-        return taper.lower(options.source, to=to, kwargs=examples, dynamic_shapes=shapes, keep=keep)
+        return taper.lower(
+            options.source,
+            to=to,
+            kwargs=examples,
+            dynamic_shapes=shapes,
+            keep=keep,
+            options=settings,
+        )
 
     with show_progress(f"checking {options.source}"):
         obstacles = find_obstacles(lower, options.to)
@@ -46,7 +59,7 @@ def _check_support(options: argparse.Namespace) -> int:
     elif obstacles:
         table = Table("operator", "module", "source", "reason", box=None, pad_edge=False)
         for each in obstacles:
-            table.add_row(*dataclasses.astuple(each))
+            table.add_row(*map(as_text, dataclasses.astuple(each)))
         print_table(table)
     else:
         print("everything is supported")
@@ -58,10 +71,7 @@ def _read_steps(options: argparse.Namespace) -> Steps:
     if find_onnx(path) is not None:
         from taper.checking.onnx_steps import OnnxSteps
 
-        def fill(specs: Sequence[TensorSpec], given: Mapping[int, Any]) -> list[Any]:
-            return [given[i] if i in given else make_up(x) for i, x in enumerate(specs)]
-
-        return OnnxSteps(path, read_onnx_inputs(options, fill))
+        return OnnxSteps(path, read_onnx_inputs(options, make_up_rest))
     if path.suffix.lower() != ".pt2":
         raise Error(f"--numerics compares with PyTorch or ONNX, so '{path}' must be .pt2 or .onnx")
     read_shapes(options)
@@ -84,7 +94,9 @@ def _read_steps(options: argparse.Namespace) -> Steps:
 def _check_numerics(options: argparse.Namespace) -> int:
     if options.to == "stablehlo":
         raise Error("Taper cannot run StableHLO, so --numerics takes --to linalg or tosa")
-    route = numerics.Route(options.to, choose_target(options), options.tolerance)
+    route = numerics.Route(
+        options.to, choose_target(options), options.tolerance, read_export_options(options)
+    )
     with show_progress(f"running {options.source}") as report:
         model = _read_steps(options)
         comparison = numerics.Comparison(model, route, report)
@@ -100,9 +112,12 @@ def _check_numerics(options: argparse.Namespace) -> int:
         outcome |= {"stage": found.stage, "first": found.step and dataclasses.asdict(found.step)}
         if found.step:
             folder = Path(options.output or f"{Path(options.source).stem}-reproducer")
-            files = numerics.write_reproducer(model, found.piece, folder)
+            given = [options.source, *(x.rpartition("=")[2] for x in options.inputs)]
+            files = numerics.write_reproducer(model, found.piece, folder, list(map(Path, given)))
             words = ["taper", "check", "--numerics", *map(str, files), f"--tolerance={limit:g}"]
             words += [f"--to={route.to}"] * (route.to != "core")
+            for name, value in route.options.items():
+                words.append(f"--tosa-{name.replace('_', '-')}" + f"={value}" * (value is not True))
             words += [f"--target={route.target}"] * (route.target != "cpu")
             outcome |= {"steps": found.count, "reproducer": words}
             operator, module, position = dataclasses.astuple(found.step)
@@ -116,5 +131,5 @@ def _check_numerics(options: argparse.Namespace) -> int:
     if options.json:
         print_json(outcome)
     else:
-        print(*lines, sep="\n")
+        print(*map(as_text, lines), sep="\n")
     return FOUND_FAULTS if found else 0

@@ -5,8 +5,9 @@ from __future__ import annotations
 import bisect
 import copy
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import taper
 from taper.checking.pieces import Piece, Step, Steps
 from taper.command_inputs import to_array
 from taper.errors import Error, UnsupportedError
+from taper.files import replacing
 
 #: Of a result's largest magnitude, by the bytes of the narrowest float that the model has.
 _TOLERANCES = {1: 1e-1, 2: 2e-2, 4: 1e-4, 8: 1e-9}
@@ -32,6 +34,8 @@ class Route:
     target: str = "cpu"
     #: None chooses by the dtypes.
     tolerance: float | None = None
+    #: The export's.
+    options: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,19 +58,22 @@ class Comparison:
         default = _TOLERANCES[min(widths, default=4)]
         self.tolerance = default if route.tolerance is None else route.tolerance
 
-    def measure(self, piece: Piece, route: Route | None = None) -> float:
-        """The worst error of any result."""
+    def measure(self, piece: Piece, route: Route | None = None, least_scale: float = 0) -> float:
+        """The worst error of any result, and of anything that the piece writes to."""
         route = route or self._route
-        if not piece.expected:
+        if not piece.expected and not piece.updated:
             return 0
-        inputs = copy.deepcopy(list(piece.inputs.values()))
+        inputs = copy.deepcopy(piece.inputs)
         source, examples = piece.source, {} if _is_exported(piece) else piece.inputs
         if route.to != "core":
-            source, examples = taper.lower(source, kwargs=examples, to=route.to), {}
+            source = taper.lower(source, kwargs=examples, to=route.to, options=route.options)
+            examples = {}
         program = taper.compile(source, kwargs=examples or None, target=route.target)
-        if not _is_exported(piece):
-            inputs = [inputs[list(piece.inputs).index(x.name)] for x in program.inputs]
-        return _compare(program.call_flat(inputs, tensors=False), piece.expected)
+        names = inputs if _is_exported(piece) else [each.name for each in program.inputs]
+        results = program.call_flat([inputs[name] for name in names], tensors=False)
+        after = {**inputs, **program.state}
+        results += [after[name] for name in piece.updated]
+        return _compare(results, [*piece.expected, *piece.updated.values()], least_scale)
 
     def _is_wrong(self, begin: int, end: int) -> bool:
         self._report(f"comparing steps {begin + 1} to {end} of {len(self._model.steps)}")
@@ -97,6 +104,11 @@ class Comparison:
         """Everything shares the definitions, so they are at fault if a second route is wrong."""
         self._report("finding the stage")
         route = self._route
+        read = [x for x in _flatten(list(piece.inputs.values())) if _is_inexact(x)]
+        scale = max((_find_scale(np.abs(_widen(x))) for x in read), default=0)
+        # A hundredth of the usual tolerance is a few roundings of the inputs.
+        if self.measure(piece, least_scale=scale) <= self.tolerance / 100:
+            return "rounding, which shows since the result is far smaller than its inputs"
         if self._ask_another_route(piece) > self.tolerance:
             return "the operators' definitions"
         return (
@@ -118,14 +130,22 @@ class Comparison:
         return self.measure(piece, Route("linalg" if self._route.to == "core" else "core"))
 
 
-def write_reproducer(model: Steps, piece: Piece, folder: Path) -> list[Path]:
-    """Gives the files that `taper check --numerics` takes."""
+def write_reproducer(model: Steps, piece: Piece, folder: Path, spared: list[Path]) -> list[Path]:
+    """Gives the files that `taper check --numerics` takes. It overwrites none of `spared`."""
+    paths = [folder / f"model{model.suffix}", folder / "inputs.npz"]
+    for path in paths:
+        if path.exists() and any(each.exists() and path.samefile(each) for each in spared):
+            raise Error(f"the reproducer would replace '{path}'; give -o another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    arrays: dict[str, Any] = {
-        name: to_array(x) for name, x in piece.inputs.items() if not isinstance(x, list)
-    }
-    np.savez(folder / "inputs.npz", **arrays)
-    return [model.save(piece, folder), folder / "inputs.npz"]
+    with replacing(paths[0]) as draft, draft.open("wb") as file:
+        model.save(piece, file)
+    # `np.savez` would take some names for its own parameters.
+    with replacing(paths[1]) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, value in piece.inputs.items():
+            if not isinstance(value, list):
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, to_array(value))
+    return paths
 
 
 def _is_exported(piece: Piece) -> bool:
@@ -144,8 +164,20 @@ def _flatten(values: Any) -> Iterator[NDArray[Any]]:
             yield to_array(value)
 
 
-def _compare(results: Any, references: Any) -> float:
-    """The largest difference over the largest magnitude. Infinite where they must be equal."""
+def _widen(array: NDArray[Any]) -> NDArray[Any]:
+    return array.astype("complex128" if array.dtype.kind == "c" else "float64")
+
+
+def _find_scale(magnitudes: NDArray[Any]) -> float:
+    """The largest, but for those of a mask such as -1e9, which would hide every other error."""
+    usable = magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)]
+    if not usable.size:
+        return 0
+    return float(usable[usable <= 1e3 * max(np.quantile(usable, 0.25), 1)].max())
+
+
+def _compare(results: Any, references: Any, least_scale: float = 0) -> float:
+    """The largest difference, in proportion. Infinite where they must be equal."""
     actual, expected = list(_flatten(results)), list(_flatten(references))
     if [x.shape for x in actual] != [x.shape for x in expected]:
         return math.inf
@@ -153,12 +185,14 @@ def _compare(results: Any, references: Any) -> float:
     for got, wanted in zip(actual, expected, strict=True):
         is_near = np.zeros(wanted.shape, bool)
         if _is_inexact(wanted):
-            wide = "complex128" if wanted.dtype.kind == "c" else "float64"
-            got, wanted = got.astype(wide), wanted.astype(wide)
+            got, wanted = _widen(got), _widen(wanted)
             is_near = np.isfinite(got) & np.isfinite(wanted)
         if not np.array_equal(got[~is_near], wanted[~is_near], equal_nan=_is_inexact(wanted)):
             return math.inf
-        if is_near.any() and (difference := np.abs(got[is_near] - wanted[is_near]).max()):
-            scale = np.abs(wanted[is_near]).max()
-            worst = max(worst, float(difference / scale) if scale else math.inf)
+        if (differs := is_near & (got != wanted)).any():
+            scale = max(_find_scale(np.abs(wanted)), least_scale)
+            if not scale:
+                return math.inf
+            errors = np.abs(got[differs] - wanted[differs])
+            worst = max(worst, float((errors / np.abs(wanted[differs]).clip(scale)).max()))
     return worst

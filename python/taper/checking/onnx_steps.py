@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -14,10 +14,10 @@ from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, helper
 from taper.checking.pieces import Piece, Step
 from taper.errors import Error
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
-
 
 class OnnxSteps:
+    suffix = ".onnx"
+
     def __init__(self, path: Path, inputs: dict[str, Any]) -> None:
         self._model = onnx.load(path)
         graph = self._model.graph
@@ -33,7 +33,7 @@ class OnnxSteps:
             raise Error(f"{self.framework} cannot run the model: {error}") from None
         self._values = inputs | dict(zip(computed, results, strict=True))
 
-        self._nodes = [node for node in graph.node if not node.op_type.startswith(_RANDOM)]
+        self._nodes = [node for node in graph.node if not _is_random(node)]
         self.steps: Sequence[Step] = [
             Step(f"{node.domain or 'onnx'}.{node.op_type}", node.name or node.output[0], str(path))
             for node in self._nodes
@@ -84,9 +84,17 @@ class OnnxSteps:
         expected = [self._values[name] for name in outputs]
         return Piece(self._assemble(nodes, inputs, outputs), inputs, expected)
 
-    def save(self, piece: Piece, folder: Path) -> Path:
-        onnx.save(piece.source, folder / "model.onnx")
-        return folder / "model.onnx"
+    def save(self, piece: Piece, file: BinaryIO) -> None:
+        file.write(piece.source.SerializeToString())
+
+
+def _is_random(node: NodeProto) -> bool:
+    graphs = (graph for each in node.attribute for graph in (each.g, *each.graphs))
+    return (
+        node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+        or (node.op_type == "Dropout" and len(node.input) > 2)
+        or any(_is_random(inner) for graph in graphs for inner in graph.node)
+    )
 
 
 def _evaluate(model: ModelProto, inputs: dict[str, Any], has_runtime: bool) -> list[Any]:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Protocol
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,15 @@ class Piece:
     #: Flat, by name and in order.
     inputs: dict[str, Any]
     expected: list[Any]
+    #: The new values of the inputs and the buffers that it writes to, by name.
+    updated: dict[str, Any] = field(default_factory=dict)
 
 
 class Steps(Protocol):
     #: The reference, for messages.
     framework: str
+    #: That of a file with a piece's source.
+    suffix: str
     steps: Sequence[Step]
     #: The model as it was given.
     whole: Piece
@@ -35,5 +38,5 @@ class Steps(Protocol):
     def cut(self, begin: int, end: int) -> Piece:
         """It takes the framework's values, and gives those that later steps read."""
 
-    def save(self, piece: Piece, folder: Path) -> Path:
-        """Writes its source, and gives that file."""
+    def save(self, piece: Piece, file: BinaryIO) -> None:
+        """Writes its source."""

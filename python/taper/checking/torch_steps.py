@@ -5,8 +5,7 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 from torch.export import ExportedProgram
@@ -19,7 +18,7 @@ from taper.importer.origins import origin_of
 
 
 class TorchSteps:
-    framework = "eager PyTorch"
+    framework, suffix = "eager PyTorch", ".pt2"
 
     def __init__(self, program: ExportedProgram, inputs: dict[str, Any]) -> None:
         """`inputs` are those of Taper's program: the tensors and the numbers that may vary."""
@@ -54,12 +53,19 @@ class TorchSteps:
         self._is_random = any(map(_is_random, nodes))
         self._nodes = [node for node in nodes if _is_step(node)]
         self.steps: Sequence[Step] = list(map(_describe, self._nodes))
-        kinds = (spec.kind.name for spec in functional.graph_signature.output_specs)
-        returned = [x for x, kind in zip(results, kinds, strict=True) if kind == "USER_OUTPUT"]
+        returned, updated = [], {}
+        varying = (x for x in specs if x.target is None and not _is_fixed(x))
+        names = {spec.arg.name: name for spec, name in zip(varying, inputs, strict=True)}
+        for value, spec in zip(results, functional.graph_signature.output_specs, strict=True):
+            if spec.kind.name == "USER_INPUT_MUTATION":
+                updated[names[str(spec.target)]] = value
+            elif spec.kind.name == "BUFFER_MUTATION":
+                updated[str(spec.target)] = value
+            elif spec.kind.name == "USER_OUTPUT" and not _is_fixed(spec):
+                returned.append(value)
         # Taper draws other numbers, so such a model takes PyTorch's as inputs.
-        self.whole = (
-            self.cut(0, len(self.steps)) if self._is_random else Piece(program, inputs, returned)
-        )
+        given_whole = Piece(program, inputs, returned, updated)
+        self.whole = self.cut(0, len(self.steps)) if self._is_random else given_whole
 
     def cut(self, begin: int, end: int) -> Piece:
         inside = [each for node in self._nodes[begin:end] for each in _with_members(node)]
@@ -97,9 +103,8 @@ class TorchSteps:
         source = torch.export.export(GraphModule(holder, graph), tuple(inputs.values()))
         return Piece(source, inputs, [self._values[node] for node in outputs])
 
-    def save(self, piece: Piece, folder: Path) -> Path:
-        torch.export.save(piece.source, folder / "model.pt2")
-        return folder / "model.pt2"
+    def save(self, piece: Piece, file: BinaryIO) -> None:
+        torch.export.save(piece.source, file)
 
 
 def list_examples(program: ExportedProgram) -> list[Any] | None:

@@ -31,8 +31,10 @@ _TYPES = {
 #: What the source includes, from the folder that it is compiled in.
 PROGRAM_FILE, STATE_FILE = "program.taper", "state.bin"
 
+BANNER = "/* Written by Taper"
+
 _HEADER = """\
-/* Written by Taper for {machine}. It needs only the C library: link with -lm. */
+{banner} for {machine}. It needs only the C library: link with -lm. */
 #ifndef {guard}
 #define {guard}
 
@@ -180,6 +182,7 @@ class CInterface:
         lines = [_declare(each, ",") for each in others] + [_declare(last, "")]
         return _HEADER.format(
             prefix=self.prefix,
+            banner=BANNER,
             guard=f"{self.prefix.upper()}_MODEL_H",
             machine=machine,
             sharing="Each model has its own state, so its calls must take turns."
@@ -241,7 +244,7 @@ class CInterface:
             tensor = self._add(f"{element} *", spec.name, "output", comment)
             if count:
                 self._require(tensor)
-                collect.append(f"  taper_copy_result(results, {index}, {tensor.local}, {size});")
+                collect.append(_copy(index, tensor.local, size))
             return
         tensor = self._add(f"{element} **", spec.name, "output", f"{comment}, for you to free()")
         self._require(tensor)
@@ -252,10 +255,9 @@ class CInterface:
             collect.append(f"  *{each.local} = {found};")
             size += f" * {found}"
         collect += [
-            f"  if ((*{tensor.local} = malloc({size} + 1)))",
-            f"    taper_copy_result(results, {index}, *{tensor.local}, {size});",
-            "  else",
+            f"  if (!(*{tensor.local} = malloc({size} + 1)))",
             '    status = fail("out of memory");',
+            f"  else {_copy(index, f'*{tensor.local}', size)}",
         ]
         self._lines["discard"] += [f"    free(*{tensor.local});", f"    *{tensor.local} = NULL;"]
 
@@ -267,6 +269,12 @@ class CInterface:
 
 def _get_type(spec: TensorSpec) -> tuple[str, int]:
     return _TYPES.get(spec.dtype, ("uint8_t", 1))
+
+
+def _copy(index: int, destination: str, size: str) -> str:
+    return (
+        f"  if (!taper_copy_result(results, {index}, {destination}, {size})) status = fail(NULL);"
+    )
 
 
 def _declare(parameter: _Parameter, separator: str) -> str:

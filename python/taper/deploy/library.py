@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from taper import _runtime
-from taper.deploy.c_interface import PROGRAM_FILE, STATE_FILE, CInterface
+from taper.deploy.c_interface import BANNER, PROGRAM_FILE, STATE_FILE, CInterface
 from taper.deploy.c_names import make_word
 from taper.errors import Error, UnsupportedError
 from taper.files import replacing
@@ -30,11 +31,15 @@ class Library:
 
     def __init__(self, path: Path, is_shared: bool, architecture: str) -> None:
         self._path, self._is_shared, self._architecture = path, is_shared, architecture
-        name = make_word(path.name.removeprefix("lib").partition(".")[0]) or "model"
+        stem = re.sub(r"\.(a|so(\.\d+)*)$", "", path.name)
+        name = make_word(stem if stem == "library" else stem.removeprefix("lib")) or "model"
         self._prefix = f"taper_{name}"
         self.header = path.parent / f"{name}.h"
-        if self.header == path:
-            raise Error(f"'{path}' is where the header goes; give the library another suffix")
+        if self.header.is_file() and not self.header.read_bytes().startswith(BANNER.encode()):
+            raise Error(
+                f"the header would replace '{self.header}', which Taper did not write; give the "
+                "library another name"
+            )
         self._runtime = _PACKAGE / "lib" / f"taper_runtime-{architecture}.o"
         if not self._runtime.exists():
             raise UnsupportedError(
@@ -72,7 +77,7 @@ class Library:
         _run(self._link(folder), folder)
         with replacing(self.header) as text, replacing(self._path) as draft:
             text.write_text(header)
-            shutil.copy(folder / "library", draft)
+            shutil.copyfile(folder / "library", draft)
 
     def _check_machine(self, path: Path) -> None:
         with path.open("rb") as file:
