@@ -19,7 +19,7 @@ from rich.table import Table
 
 import taper
 from taper import command_running, deploy, measured
-from taper.checking.command import check
+from taper.checking.command import check, find_misuse
 from taper.command_output import as_text, print_json, print_table, show_progress
 from taper.command_sources import (
     SOURCES,
@@ -27,6 +27,7 @@ from taper.command_sources import (
     read_examples,
     read_export_options,
     read_shapes,
+    spare_sources,
 )
 from taper.errors import Error
 from taper.hardware import open_target
@@ -46,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:
         options.inputs += rest
+    if options.action is check and (misuse := find_misuse(options)):
+        parser.error(misuse)
     status = 0
     try:
         status = options.action(options) or 0
@@ -163,8 +166,8 @@ def _make_parser() -> argparse.ArgumentParser:
             nargs="*",
             default=[],
             metavar="[NAME=]INPUT",
-            help="files as for `run`: examples for an ONNX model whose structure depends on "
-            "them, or what --numerics runs on",
+            help="files as for `run`: examples for an ONNX model whose structure depends on them"
+            + ", or what --numerics runs on" * (command is checks),
         )
     for command in (lower, build, checks, run, bench):
         command.add_argument(
@@ -302,6 +305,9 @@ def _plain_warnings() -> Iterator[None]:
 def _lower(options: argparse.Namespace) -> None:
     if options.weights == "arguments" and not options.output:
         raise Error("--weights arguments writes a file beside the module, so it needs -o FILE")
+    # A module may be lowered in its own place.
+    if options.output and Path(options.source).suffix.lower() not in (".mlir", ".mlirbc"):
+        spare_sources(options, options.output)
     with _plain_warnings(), show_progress(f"lowering {options.source}"):
         module = taper.lower(
             options.source,
@@ -321,14 +327,13 @@ def _lower(options: argparse.Namespace) -> None:
 def _compile(options: argparse.Namespace) -> None:
     usual = deploy.KINDS[options.emit].format(Path(options.source).stem)
     output = Path(options.output or usual)
-    if output.exists() and output.samefile(options.source):
-        raise Error(f"'{output}' is the source; choose another output")
+    spare_sources(options, output)
     start = time.perf_counter()
     with _plain_warnings(), show_progress(f"compiling {options.source}"):
         built = taper.build(
             options.source,
             kwargs=read_examples(options),
-            output=output,
+            output=options.output or usual,
             emit=options.emit,
             target=choose_target(options),
             cpu=options.cpu,

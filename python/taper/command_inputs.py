@@ -135,12 +135,12 @@ def _read_input(spec: TensorSpec, text: str | NDArray[Any]) -> Any:
     if spec.is_sequence:
         member = replace(spec, is_sequence=False, is_optional=False)
         return [_read_input(member, each) for each in text.split(",") if each]
-    if spec.is_scalar and not text.endswith(".npy"):
+    has_rank_0 = spec.is_ranked and not spec.shape
+    if not text.endswith(".npy") and (spec.is_scalar or (has_rank_0 and not os.path.exists(text))):
         try:
-            if spec.dtype == "bool":
-                return {"true": True, "false": False}[text.lower()]
-            return int(text) if spec.dtype == "int64" else float(text)
-        except (KeyError, ValueError):
+            number = _read_number(spec.dtype, text)
+            return number if spec.is_scalar else np.array(number, _get_dtype(spec))
+        except (KeyError, ValueError, OverflowError):
             raise Error(f"cannot read '{text}' as {spec}") from None
     try:
         with open(text, "rb") as file:
@@ -149,6 +149,12 @@ def _read_input(spec: TensorSpec, text: str | NDArray[Any]) -> Any:
         reason = error.strerror if isinstance(error, OSError) else error
         raise Error(f"cannot read '{text}' as a .npy file for '{spec.name}': {reason}") from None
     return _name_dtype(spec, array)
+
+
+def _read_number(dtype: str, text: str) -> bool | int | float:
+    if dtype == "bool":
+        return {"true": True, "false": False}[text.lower()]
+    return int(text) if "int" in dtype else float(text)
 
 
 def _name_dtype(spec: TensorSpec, array: NDArray[Any]) -> NDArray[Any]:

@@ -29,6 +29,7 @@ from taper.command_sources import (
     read_onnx_inputs,
     read_shapes,
     require_all,
+    spare_sources,
 )
 from taper.errors import Error
 from taper.files import replacing
@@ -52,12 +53,8 @@ def run(options: argparse.Namespace) -> None:
     if options.output:
         folder = Path(options.output)
         folder.mkdir(parents=True, exist_ok=True)
-        used: set[str] = set()
-        for (spec, value), summary in zip(results, summaries, strict=True):
-            stem = re.sub(r"[^\w-]", "_", spec.name, flags=re.ASCII)[:200]
-            while stem in used:
-                stem += "_"
-            used.add(stem)
+        stems = _name_files([spec.name for spec, _ in results])
+        for (_, value), summary, stem in zip(results, summaries, stems, strict=True):
             with replacing(folder / f"{stem}.npy") as draft, draft.open("wb") as file:
                 np.save(file, value)
             summary["file"] = f"{folder / stem}.npy"
@@ -95,7 +92,20 @@ def _print_summaries(summaries: Sequence[Mapping[str, Any]]) -> None:
             print(f"wrote {each['file']}")
 
 
+def _name_files(names: Sequence[str]) -> list[str]:
+    """A name that can be a file's keeps it, before another is respelled."""
+    stems = [re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:200] for name in names]
+    used: set[str] = set()
+    for index in sorted(range(len(names)), key=lambda index: stems[index] != names[index]):
+        while stems[index] in used:
+            stems[index] += "_"
+        used.add(stems[index])
+    return stems
+
+
 def bench(options: argparse.Namespace) -> None:
+    if options.trace is not None:
+        spare_sources(options, options.trace)
     program, inputs = _open_program(options, make_up_rest)
 
     def time_call() -> float:

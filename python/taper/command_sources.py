@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import mmap
+import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -79,3 +81,37 @@ def read_export_options(options: argparse.Namespace) -> dict[str, object]:
         if getattr(options, flag, False) and options.to != "stablehlo":
             raise Error(f"--{flag.replace('_', '-')} needs --to stablehlo")
     return {"data_dependent_sizes": True} if options.data_dependent_sizes else tosa
+
+
+def spare_sources(options: argparse.Namespace, output: str | Path) -> None:
+    """Refuses an output that would replace the model, its external data or an input."""
+    if not os.path.isfile(output):
+        return
+    if os.path.exists(options.source) and os.path.samefile(output, options.source):
+        raise Error(f"'{output}' is the source; choose another output")
+    inputs = (each for item in options.inputs for each in (item, item.partition("=")[2]))
+    for path in (*inputs, *_list_external_data(options.source, os.path.basename(output))):
+        if os.path.exists(path) and os.path.samefile(output, path):
+            raise Error(f"'{output}' is read as an input or as weights; choose another output")
+
+
+def _list_external_data(source: str, name: str) -> list[str]:
+    """Those of an ONNX model's initializers, unless it never mentions `name`."""
+    if not source.lower().endswith(".onnx") or find_onnx(source) is None:
+        return []
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    from taper.onnx.order import walk_graphs
+
+    try:
+        with open(source, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            if data.find(os.fsencode(name)) < 0:
+                return []
+        model = onnx.load(source, load_external_data=False)
+    except (OSError, ValueError, DecodeError):
+        # Reading the model says what is wrong.
+        return []
+    tensors = (each for graph in walk_graphs(model.graph) for each in graph.initializer)
+    places = (x.value for each in tensors for x in each.external_data if x.key == "location")
+    return [os.path.join(os.path.dirname(source), each) for each in places]

@@ -57,7 +57,8 @@ typedef struct TaperTensor {
   TaperDType dtype;
   size_t rank;
   const int64_t *sizes;
-  /* In bytes. For an input, NULL means row-major. */
+  /* In bytes. For an input, NULL means row-major. A result is dense, but its
+   * axes may lie in any order; taper_copy_result makes it row-major. */
   const int64_t *strides;
 } TaperTensor;
 

@@ -54,6 +54,7 @@ def test_every_place_is_listed(check, capsys):
     for_tosa = check("model.pt2", "--to", "tosa", status=3)["unsupported"]
     assert for_tosa[:5] == found
     assert any("nonzero" in each["operator"] and each["position"] for each in for_tosa[5:])
+    assert check("model.pt2", "--numerics", status=3)["unsupported"] == found
     assert main(["check", "model.pt2"]) == 3
     assert "layers.4" in capsys.readouterr().out
 
@@ -149,7 +150,8 @@ def test_random_numbers_are_taken_from_the_reference(check):
     torch.export.save(torch.export.export(Noisy(), (torch.ones(5),)), "model.pt2")
     np.savez("inputs.npz", x=np.arange(5, dtype="float32"))
     assert check("model.pt2", "inputs.npz", "--numerics")["error"] < 1e-6
-    assert "needs --numerics" in check("model.pt2", "--tolerance", "1", status=1)["refused"]
+    with pytest.raises(SystemExit, match="2"):
+        check("model.pt2", "--tolerance", "1")
 
 
 class Writing(nn.Module):
@@ -173,7 +175,7 @@ def test_a_fault_hides_nowhere(check, monkeypatch, tmp_path, where):
     plant(monkeypatch, ["compile"])
     assert check("model.pt2", "--numerics", status=3)["first"]["operator"] == "aten.tanh"
     source = (tmp_path / "model.pt2").read_bytes()
-    assert "would replace" in check("model.pt2", "--numerics", "-o", ".", status=1)["refused"]
+    assert "is the source" in check("model.pt2", "--numerics", "-o", ".", status=1)["refused"]
     assert (tmp_path / "model.pt2").read_bytes() == source
 
 
@@ -207,3 +209,13 @@ def test_a_name_is_one_place_and_only_text(check):
     onnx.save(model, "a.onnx")
     [found] = check("a.onnx", status=3)["unsupported"]
     assert found["module"] == r"node 'a\x1b[31mb\x3b c\x0ad'"
+
+
+def test_pinned_shapes_numbers_and_narrow_types(check):
+    signature = (
+        '<ir_version: 9, opset_import: ["" : 20]> g (float[N] x, float k) => (bfloat16[N] y)'
+    )
+    onnx.save(onnx.parser.parse_model(signature + "{ z = Mul(x, k) y = Cast<to=16>(z) }"), "a.onnx")
+    options = ["a.onnx", "k=-1.5", "--shape=N=3", "--numerics"]
+    assert "evaluator" in check(*options)["reference"]
+    check(*options, "--to=tosa", "--tosa-extensions=bf16")

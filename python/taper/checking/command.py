@@ -14,7 +14,7 @@ import taper
 from taper.api import find_onnx
 from taper.checking import numerics
 from taper.checking.pieces import Steps
-from taper.checking.support import find_obstacles
+from taper.checking.support import Obstacle, find_obstacles, read_obstacles
 from taper.command_inputs import make_up, read_inputs, to_tensor
 from taper.command_output import as_text, print_json, print_table, show_progress
 from taper.command_sources import (
@@ -24,18 +24,30 @@ from taper.command_sources import (
     read_export_options,
     read_onnx_inputs,
     read_shapes,
+    spare_sources,
 )
-from taper.errors import Error
+from taper.errors import Error, UnsupportedError
 
 #: The exit status if the model was read, and something is wrong with it.
 FOUND_FAULTS = 3
 
 
-def check(options: argparse.Namespace) -> int:
+def find_misuse(options: argparse.Namespace) -> str | None:
     for flag in ("tolerance", "target", "output"):
         if getattr(options, flag) is not None and not options.numerics:
-            raise Error(f"--{flag} needs --numerics")
-    return _check_numerics(options) if options.numerics else _check_support(options)
+            return f"--{flag} needs --numerics"
+    if options.numerics and options.to == "stablehlo":
+        return "Taper cannot run StableHLO, so --numerics takes --to linalg or tosa"
+    return None
+
+
+def check(options: argparse.Namespace) -> int:
+    if not options.numerics:
+        return _check_support(options)
+    try:
+        return _check_numerics(options)
+    except UnsupportedError as error:
+        return _report(read_obstacles(error.whole_message), options.json)
 
 
 def _check_support(options: argparse.Namespace) -> int:
@@ -54,7 +66,11 @@ def _check_support(options: argparse.Namespace) -> int:
 
     with show_progress(f"checking {options.source}"):
         obstacles = find_obstacles(lower, options.to)
-    if options.json:
+    return _report(obstacles, options.json)
+
+
+def _report(obstacles: list[Obstacle], as_json: bool) -> int:
+    if as_json:
         print_json({"unsupported": list(map(dataclasses.asdict, obstacles))})
     elif obstacles:
         table = Table("operator", "module", "source", "reason", box=None, pad_edge=False)
@@ -71,7 +87,7 @@ def _read_steps(options: argparse.Namespace) -> Steps:
     if find_onnx(path) is not None:
         from taper.checking.onnx_steps import OnnxSteps
 
-        return OnnxSteps(path, read_onnx_inputs(options, make_up_rest))
+        return OnnxSteps(path, read_onnx_inputs(options, make_up_rest), read_shapes(options))
     if path.suffix.lower() != ".pt2":
         raise Error(f"--numerics compares with PyTorch or ONNX, so '{path}' must be .pt2 or .onnx")
     read_shapes(options)
@@ -92,8 +108,6 @@ def _read_steps(options: argparse.Namespace) -> Steps:
 
 
 def _check_numerics(options: argparse.Namespace) -> int:
-    if options.to == "stablehlo":
-        raise Error("Taper cannot run StableHLO, so --numerics takes --to linalg or tosa")
     route = numerics.Route(
         options.to, choose_target(options), options.tolerance, read_export_options(options)
     )
@@ -112,8 +126,11 @@ def _check_numerics(options: argparse.Namespace) -> int:
         outcome |= {"stage": found.stage, "first": found.step and dataclasses.asdict(found.step)}
         if found.step:
             folder = Path(options.output or f"{Path(options.source).stem}-reproducer")
-            given = [options.source, *(x.rpartition("=")[2] for x in options.inputs)]
-            files = numerics.write_reproducer(model, found.piece, folder, list(map(Path, given)))
+            files = [folder / f"model{model.suffix}", folder / "inputs.npz"]
+            for each in files:
+                spare_sources(options, each)
+            folder.mkdir(parents=True, exist_ok=True)
+            numerics.write_reproducer(model, found.piece, *files)
             words = ["taper", "check", "--numerics", *map(str, files), f"--tolerance={limit:g}"]
             words += [f"--to={route.to}"] * (route.to != "core")
             for name, value in route.options.items():

@@ -55,8 +55,8 @@ class Comparison:
         self._model, self._route, self._report = model, route, report
         arrays = _flatten([*model.whole.inputs.values(), *model.whole.expected])
         widths = [x.real.itemsize for x in arrays if _is_inexact(x)]
-        default = _TOLERANCES[min(widths, default=4)]
-        self.tolerance = default if route.tolerance is None else route.tolerance
+        self._usual = _TOLERANCES[min(widths, default=4)]
+        self.tolerance = self._usual if route.tolerance is None else route.tolerance
 
     def measure(self, piece: Piece, route: Route | None = None, least_scale: float = 0) -> float:
         """The worst error of any result, and of anything that the piece writes to."""
@@ -66,7 +66,13 @@ class Comparison:
         inputs = copy.deepcopy(piece.inputs)
         source, examples = piece.source, {} if _is_exported(piece) else piece.inputs
         if route.to != "core":
-            source = taper.lower(source, kwargs=examples, to=route.to, options=route.options)
+            source = taper.lower(
+                source,
+                kwargs=examples,
+                to=route.to,
+                options=route.options,
+                dynamic_shapes=piece.shapes,
+            )
             examples = {}
         program = taper.compile(source, kwargs=examples or None, target=route.target)
         names = inputs if _is_exported(piece) else [each.name for each in program.inputs]
@@ -107,8 +113,8 @@ class Comparison:
         read = [x for x in _flatten(list(piece.inputs.values())) if _is_inexact(x)]
         scale = max((_find_scale(np.abs(_widen(x))) for x in read), default=0)
         # A hundredth of the usual tolerance is a few roundings of the inputs.
-        if self.measure(piece, least_scale=scale) <= self.tolerance / 100:
-            return "rounding, which shows since the result is far smaller than its inputs"
+        if self.measure(piece, least_scale=scale) <= self._usual / 100:
+            return "rounding: the difference is a few ulps of the inputs or the result"
         if self._ask_another_route(piece) > self.tolerance:
             return "the operators' definitions"
         return (
@@ -130,22 +136,16 @@ class Comparison:
         return self.measure(piece, Route("linalg" if self._route.to == "core" else "core"))
 
 
-def write_reproducer(model: Steps, piece: Piece, folder: Path, spared: list[Path]) -> list[Path]:
-    """Gives the files that `taper check --numerics` takes. It overwrites none of `spared`."""
-    paths = [folder / f"model{model.suffix}", folder / "inputs.npz"]
-    for path in paths:
-        if path.exists() and any(each.exists() and path.samefile(each) for each in spared):
-            raise Error(f"the reproducer would replace '{path}'; give -o another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(paths[0]) as draft, draft.open("wb") as file:
+def write_reproducer(model: Steps, piece: Piece, source: Path, inputs: Path) -> None:
+    """Writes the two files that `taper check --numerics` takes."""
+    with replacing(source) as draft, draft.open("wb") as file:
         model.save(piece, file)
     # `np.savez` would take some names for its own parameters.
-    with replacing(paths[1]) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with replacing(inputs) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, value in piece.inputs.items():
             if not isinstance(value, list):
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, to_array(value))
-    return paths
 
 
 def _is_exported(piece: Piece) -> bool:

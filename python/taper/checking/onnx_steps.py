@@ -18,19 +18,13 @@ from taper.errors import Error
 class OnnxSteps:
     suffix = ".onnx"
 
-    def __init__(self, path: Path, inputs: dict[str, Any]) -> None:
+    def __init__(self, path: Path, inputs: dict[str, Any], shapes: object) -> None:
         self._model = onnx.load(path)
         graph = self._model.graph
-        has_runtime = find_spec("onnxruntime") is not None
-        self.framework = "ONNX Runtime" if has_runtime else "ONNX's reference evaluator"
         inputs = {name: value for name, value in inputs.items() if value is not None}
         computed = [name for node in graph.node for name in node.output if name]
         everything = self._assemble(graph.node, inputs, computed)
-        try:
-            results = _evaluate(everything, inputs, has_runtime)
-        except Exception as error:
-            # Each has exceptions of its own.
-            raise Error(f"{self.framework} cannot run the model: {error}") from None
+        self.framework, results = _ask_reference(everything, inputs)
         self._values = inputs | dict(zip(computed, results, strict=True))
 
         self._nodes = [node for node in graph.node if not _is_random(node)]
@@ -47,7 +41,11 @@ class OnnxSteps:
         ]
         # Taper draws other numbers, so such a model takes the reference's as inputs.
         is_random = len(self._nodes) < len(graph.node)
-        self.whole = self.cut(0, len(self.steps)) if is_random else Piece(path, inputs, expected)
+        self.whole = (
+            self.cut(0, len(self.steps))
+            if is_random
+            else Piece(path, inputs, expected, shapes=shapes)
+        )
 
     def _assemble(
         self, nodes: Sequence[NodeProto], inputs: dict[str, Any], outputs: Sequence[str]
@@ -97,11 +95,30 @@ def _is_random(node: NodeProto) -> bool:
     )
 
 
-def _evaluate(model: ModelProto, inputs: dict[str, Any], has_runtime: bool) -> list[Any]:
-    if not has_runtime:
-        from onnx.reference import ReferenceEvaluator
+def _ask_reference(model: ModelProto, inputs: dict[str, Any]) -> tuple[str, list[Any]]:
+    """ONNX Runtime lacks some operators and dtypes, so the evaluator comes after it."""
+    references = {"ONNX Runtime": _run_onnx_runtime} if find_spec("onnxruntime") else {}
+    references["ONNX's reference evaluator"] = _run_evaluator
+    reasons = []
+    for name, run in references.items():
+        try:
+            return name, run(model, inputs)
+        except Exception as error:
+            # Each has exceptions of its own.
+            reasons.append(f"\n  {name}: {str(error).strip()}")
+    raise Error(
+        "no reference runs the model on these inputs, of which any that were not given are made up"
+        + "".join(reasons)
+    )
 
-        return list(ReferenceEvaluator(model).run(None, inputs))
+
+def _run_evaluator(model: ModelProto, inputs: dict[str, Any]) -> list[Any]:
+    from onnx.reference import ReferenceEvaluator
+
+    return list(ReferenceEvaluator(model).run(None, inputs))
+
+
+def _run_onnx_runtime(model: ModelProto, inputs: dict[str, Any]) -> list[Any]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -24,6 +24,8 @@ class Piece:
     expected: list[Any]
     #: The new values of the inputs and the buffers that it writes to, by name.
     updated: dict[str, Any] = field(default_factory=dict)
+    #: The sizes that the user pinned, as `dynamic_shapes`.
+    shapes: object = None
 
 
 class Steps(Protocol):

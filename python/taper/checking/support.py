@@ -35,7 +35,7 @@ def find_obstacles(lower: Callable[[str, list[str]], Module], to: str) -> list[O
     try:
         lower(to, [])
     except UnsupportedError as error:
-        obstacles = _read(error.whole_message)
+        obstacles = read_obstacles(error.whole_message)
     else:
         return []
     # The export has not been reached yet. With those operators left whole, it may be.
@@ -44,12 +44,12 @@ def find_obstacles(lower: Callable[[str, list[str]], Module], to: str) -> list[O
         try:
             lower(to, missing)
         except UnsupportedError as error:
-            others = _read(error.whole_message)
+            others = read_obstacles(error.whole_message)
             obstacles += [each for each in others if each.operator not in missing]
     return list(dict.fromkeys(obstacles))
 
 
-def _read(message: str) -> list[Obstacle]:
+def read_obstacles(message: str) -> list[Obstacle]:
     obstacles = []
     lines = message.splitlines()
     for line, following in zip(lines, [*lines[1:], ""], strict=True):

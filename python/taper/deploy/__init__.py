@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,12 @@ def build(
     if is_foreign and target != "cpu":
         raise Error(f"cpu and triple choose a processor, and do not go with target={target!r}")
     path = Path(os.fsdecode(encode_path(output)))
+    if path.is_dir() or os.fsdecode(output).endswith(os.sep):
+        raise Error(f"cannot write '{os.fsdecode(output)}': it names a folder, not a file")
+    if (named := {".so": "shared", ".a": "static"}.get(path.suffix, emit)) != emit:
+        warnings.warn(
+            f"'{path}' is named like a {named} library, but emit is '{emit}'", stacklevel=2
+        )
     architecture = _compiler.choose_architecture(triple or "", cpu or "")
     # Whatever is missing shows before the long part.
     library = None if emit == "program" else Library(path, emit == "shared", architecture)
