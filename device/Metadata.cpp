@@ -73,6 +73,7 @@ static const at::Tensor &resize(const at::Tensor &self, at::IntArrayRef sizes,
     self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the schema says
   // so.
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): ATen's signature.
   return self;
 }
 

@@ -243,10 +243,10 @@ private:
     if (section.offset % kCacheLine)
       return damaged("its weights are misaligned");
     if (!file) {
-      std::string_view bytes = memory.substr(section.offset, section.bytes);
-      if (checks && checksum(bytes) != section.checksum)
+      const char *bytes = &memory[section.offset];
+      if (checks && checksum({bytes, section.bytes}) != section.checksum)
         return wrongChecksum("weights");
-      return program.borrowConstants(bytes.data());
+      return program.borrowConstants(bytes);
     }
     Expected<std::unique_ptr<MappedWeights>> mapped = MappedWeights::map(
         std::move(*file), {section.offset, section.bytes, section.checksum});

@@ -235,8 +235,9 @@ findOrGenerate(ModuleOp module, runtime::Signature signature,
     if (auto decoded = runtime::decodeCode(*entry); !decoded.failed())
       code = std::move(*decoded);
   bool wasCached = succeeded(code);
-  if (!wasCached &&
-      failed(code = generateCode(module, std::move(signature), target, disk)))
+  if (!wasCached)
+    code = generateCode(module, std::move(signature), target, disk);
+  if (failed(code))
     return nullptr;
 
   std::string builder = code->gpu.module.builder;

@@ -48,6 +48,7 @@ def test_devices_and_compatibility():
 
     assert onnx_backend.is_compatible(make("Neg")) and not onnx_backend.is_compatible(make("No"))
     assert onnx_backend.run_model(make("Neg"), {"x": X})["y"].tolist() == (-X).tolist()
-    assert not onnx_backend.supports_device("CUDA")
-    with pytest.raises(taper.UnsupportedError, match="device 'CUDA'"):
-        onnx_backend.prepare(make("Neg"), "CUDA")
+    # The tests have a stand-in for CUDA's driver, with one device.
+    assert onnx_backend.supports_device("CUDA") and not onnx_backend.supports_device("CUDA:7")
+    with pytest.raises(taper.UnsupportedError, match="device 'TPU'"):
+        onnx_backend.prepare(make("Neg"), "TPU")

@@ -106,7 +106,7 @@ TEST(Size, StaysHugeWhenItOverflows) {
   Size huge = int64_t{1} << 62;
   EXPECT_EQ((huge * 4).constant(), INT64_MAX);
   EXPECT_EQ((huge + huge).constant(), INT64_MAX);
-  for (Size size : {Size(INT64_MIN), Size(INT64_MAX)})
+  for (const Size &size : {Size(INT64_MIN), Size(INT64_MAX)})
     EXPECT_EQ((size + -size).constant(), 0);
 }
 

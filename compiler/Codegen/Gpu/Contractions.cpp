@@ -128,9 +128,9 @@ TileShape ContractionKernel::chooseTile(Type element) const {
   }
   constexpr int64_t mostRows = 8;
   tile.height = std::min(tile.height, mostRows * plan.threads() / kTileThreads);
-  for (auto [side, size] : {std::pair(&tile.height, contraction.rows),
-                            std::pair(&tile.width, contraction.columns),
-                            std::pair(&tile.depth, depth)})
+  for (const auto &[side, size] : {std::pair(&tile.height, contraction.rows),
+                                   std::pair(&tile.width, contraction.columns),
+                                   std::pair(&tile.depth, depth)})
     while (*side > least && (size.isAtMost(*side / 2) ||
                              tile.countBytes() > plan.target.groupBytes))
       *side /= 2;

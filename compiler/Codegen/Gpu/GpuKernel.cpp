@@ -34,7 +34,7 @@ GpuKernel::GpuKernel(GpuPlan &plan, Stage stage, StringRef service)
 
 Value GpuKernel::receive(Type element) {
   if (!element) {
-    interface.parameters += TaperWordParameter;
+    interface.parameters += char(TaperWordParameter);
     return addParameter(b.getI64Type());
   }
   interface.parameters += std::to_string(byteWidth(element));
