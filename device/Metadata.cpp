@@ -71,8 +71,6 @@ static const at::Tensor &resize(const at::Tensor &self, at::IntArrayRef sizes,
     reshapeMemory(self, sizes, {}, self.storage_offset());
   if (format)
     self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the schema says
-  // so.
   // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): ATen's signature.
   return self;
 }

@@ -5,7 +5,7 @@ set -eu
 packages="
   libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools
   clang-22 lld-22 clang-tidy-22 clang-format-22
-  cmake ninja-build ccache libgtest-dev libgomp1 libzstd-dev libclang-rt-22-dev
+  gcc binutils cmake ninja-build ccache libgtest-dev libgomp1 libzstd-dev libclang-rt-22-dev
   python3-dev python3-venv
   opencl-c-headers ocl-icd-libopencl1 spirv-headers spirv-tools
 "

@@ -44,10 +44,14 @@ def main():
         return dict.fromkeys(options.paths, Outcome("crash", cause))
 
     counts = defaultdict(Counter)
-    jobs = ([(seed, options.paths)] for seed in seeds)
-    for done, ((seed, _), outcomes) in enumerate(
-        workers.run(checks.check, jobs, options.jobs, on_crash), 1
-    ):
+
+    def run_all():
+        # PyTorch and XLA keep something of every program, so workers are replaced now and then.
+        for start in range(0, len(seeds), 1000):
+            jobs = ([(seed, options.paths)] for seed in seeds[start : start + 1000])
+            yield from workers.run(checks.check, jobs, options.jobs, on_crash)
+
+    for done, ((seed, _), outcomes) in enumerate(run_all(), 1):
         if options.seeds:
             print(generate(seed).describe())
         alike = defaultdict(list)

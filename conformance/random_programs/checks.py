@@ -88,12 +88,18 @@ def export(program):
 
 
 def _holds_for(exported, inputs):
-    """Whether the conditions that the trace recorded allow these sizes."""
+    """Whether the trace's conditions allow these sizes, and the sizes that it fixed are right."""
     try:
-        exported.module()(*inputs)
+        interpreter = torch.fx.Interpreter(exported.module(), garbage_collect_values=False)
+        interpreter.run(*inputs)
     except (AssertionError, RuntimeError, ZeroDivisionError):
         return False
-    return True
+    return all(
+        not isinstance(traced, int) or traced == size
+        for node, value in interpreter.env.items()
+        if torch.is_tensor(value) and torch.is_tensor(node.meta.get("val"))
+        for traced, size in zip(node.meta["val"].shape, value.shape, strict=True)
+    )
 
 
 def _find_fault(program, run, calls):
@@ -131,6 +137,12 @@ def check(seed, paths=PATHS):
     def find_fault(path):
         with tempfile.TemporaryDirectory() as folder:
             run = LOADERS[path](lowered[0], seed, Path(folder))
-            return _find_fault(program, run, calls)
+            try:
+                return _find_fault(program, run, calls)
+            except taper.Error as error:
+                # Such a program takes only the strides that it was traced with.
+                if "the source depends on its layout" in str(error):
+                    raise taper.UnsupportedError(str(error)) from None
+                raise
 
     return {path: judge(lambda path=path: find_fault(path)) for path in paths}
