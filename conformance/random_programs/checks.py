@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 import taper
 from conformance.opinfo.checks import Outcome, judge
@@ -94,9 +95,10 @@ def _holds_for(exported, inputs):
         interpreter.run(*inputs)
     except (AssertionError, RuntimeError, ZeroDivisionError):
         return False
+    arguments = exported.graph.find_nodes(op="placeholder")[-len(inputs) :]
     return all(
-        not isinstance(traced, int) or traced == size
-        for node, value in interpreter.env.items()
+        not is_concrete_int(traced) or int(traced) == size
+        for node, value in [*zip(arguments, inputs, strict=True), *interpreter.env.items()]
         if torch.is_tensor(value) and torch.is_tensor(node.meta.get("val"))
         for traced, size in zip(node.meta["val"].shape, value.shape, strict=True)
     )

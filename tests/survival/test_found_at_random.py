@@ -36,6 +36,11 @@ def test_a_long_literal_of_bools_is_never_hexadecimal(tmp_path):
     assert re.search(r"dense<\[true, true", str(taper.lower(tmp_path / "mask.mlir", to="linalg")))
 
 
+def test_stablehlo_refuses_a_size_that_depends_on_a_weight():
+    with pytest.raises(taper.UnsupportedError, match="has a size that depends on data"):
+        taper.lower(lambda x: x[MASK], (torch.ones(300),), to="stablehlo")
+
+
 def test_tosa_broadcasts_beside_two_dynamic_sizes():
     check(Case(lambda x: x.expand(-1, -1, 3).clone(), floats(N, M, 1)), "dynamic", "tosa")
 

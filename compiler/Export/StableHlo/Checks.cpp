@@ -90,7 +90,12 @@ LogicalResult checkSizesAreKnown(ModuleOp module) {
             (!producer || producer->getNumRegions()));
   };
   module.walk([&](Operation *op) {
-    if (!isa<core::DimOp>(op) && llvm::any_of(op->getOperands(), isData))
+    // XLA's refinement evaluates none of these, even on constants.
+    bool isOpaque = isa<core::ReduceOp, core::ScanOp, core::ArgsortOp,
+                        core::GatherOp, core::ScatterOp, core::MatmulOp,
+                        core::ConvolutionOp, core::WindowReduceOp>(op);
+    if (isOpaque ||
+        (!isa<core::DimOp>(op) && llvm::any_of(op->getOperands(), isData)))
       derived.insert_range(op->getResults());
   });
   return lowering::reportFaults(
