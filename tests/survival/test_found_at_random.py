@@ -45,6 +45,18 @@ def test_tosa_broadcasts_beside_two_dynamic_sizes():
     check(Case(lambda x: x.expand(-1, -1, 3).clone(), floats(N, M, 1)), "dynamic", "tosa")
 
 
+@pytest.mark.parametrize("path", ["interpreter", "cpu", "linalg"])
+def test_a_computed_size_of_1_stretches(path):
+    class Model(torch.nn.Module):
+        def forward(self, x, y):
+            return F.avg_pool1d(x, 4, 4) + y
+
+    inputs, shapes = (torch.randn(2, 5), torch.randn(2, 3)), ({1: torch.export.Dim.AUTO}, None)
+    run = build(torch.export.export(Model(), inputs, dynamic_shapes=shapes), path)
+    for x in (inputs[0], torch.randn(2, 7)):
+        assert_same(run(x, inputs[1]), [Model()(x, inputs[1])])
+
+
 class Product(torch.nn.Module):
     def __init__(self, writes):
         super().__init__()

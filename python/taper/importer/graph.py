@@ -33,6 +33,7 @@ from taper.importer.types import (
     expression_of,
     order_of,
     order_of_argument,
+    stretches_an_expression,
     type_of,
 )
 
@@ -73,6 +74,9 @@ class GraphImporter:
         """An undefined operator is decomposed unless `keep` names it or is None. If that holds
         only for some sizes, it is refused, or checked at run time with `checks_guards`."""
         self.emitter = Emitter(copy_weights)
+        if stretches_an_expression(graph):
+            # This drops the promise that no symbolic size stretches.
+            self.emitter.builder.describe_function("main", {})
         self.symbols = Symbols(self.emitter, bounds)
         self._graph = graph
         self._keep = keep

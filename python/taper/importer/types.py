@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from taper.errors import UnsupportedError
 
@@ -150,3 +150,25 @@ def _same(stride: Any, step: Any) -> bool:
         lambda part: next(size for size in part.args if size != 1),
     )
     return bool(sympy.expand(stride - step) == 0)
+
+
+def stretches_an_expression(graph: Graph) -> bool:
+    """Whether a size that is computed from others was 1 in the trace, and may be broadcast. The
+    tracer keeps such a size symbolic, and only guards that it is 1."""
+
+    def is_one(size: int | torch.SymInt) -> bool:
+        return bool((size.node.hint if isinstance(size, torch.SymInt) else size) == 1)
+
+    def get_shape(node: Node) -> Sequence[Any]:
+        traced = node.meta.get("val")
+        return traced.shape if isinstance(traced, torch.Tensor) else ()
+
+    return any(
+        isinstance(given, torch.SymInt)
+        and not expression_of(given).is_Atom
+        and is_one(given)
+        and not is_one(made)
+        for node in graph.nodes
+        for operand in node.all_input_nodes
+        for given, made in zip(get_shape(operand)[::-1], get_shape(node)[::-1], strict=False)
+    )
