@@ -38,6 +38,9 @@ set_target_properties(TaperRuntime PROPERTIES
 target_include_directories(TaperRuntime PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(TaperRuntime PRIVATE
   -fno-exceptions -ffunction-sections -fdata-sections $<$<CONFIG:Release>:-O2>)
+# These run once for each program, and every library that Taper writes holds them.
+set_source_files_properties(Encoding.cpp ProgramFile.cpp Signature.cpp gpu/Devices.cpp
+  PROPERTIES COMPILE_OPTIONS -Os)
 # The workers run this library's code until the process ends, so it stays loaded.
 target_link_options(TaperRuntime PRIVATE
   LINKER:-z,nodelete LINKER:-Bsymbolic-functions LINKER:--no-undefined
