@@ -1,8 +1,8 @@
 #include "compiler/Codegen/Cpu/Compile.h"
 
-#include "compiler/Codegen/Common/Contraction.h"
 #include "compiler/Codegen/Cpu/Templates.h"
 #include "compiler/Codegen/Host/ObjectEmitter.h"
+#include "compiler/Codegen/Kernel/Dispatch.h"
 #include "compiler/Core/Core.h"
 
 #include "mlir/IR/Threading.h"
@@ -19,24 +19,7 @@ static StringRef emitStep(CpuPlan &plan, const Step &step) {
     emitWinograd(plan, step);
     return "winograd";
   }
-  if (step.kind == Step::Kind::Border)
-    emitBorder(plan, step);
-  else if (step.kind == Step::Kind::Copy)
-    emitMap(plan, step);
-  else if (isa_and_present<core::CompositeOp>(anchor))
-    emitAttention(plan, step);
-  else if (anchor && isContraction(anchor, plan.schedule.staging))
-    emitContraction(plan, step);
-  else if (anchor)
-    emitReduction(plan, step);
-  else if (step.tensor.getDefiningOp<core::ArgsortOp>())
-    emitArgsort(plan, step);
-  else if (step.tensor.getDefiningOp<core::ScanOp>())
-    emitScan(plan, step);
-  else if (step.tensor.getDefiningOp<core::ScatterOp>())
-    emitScatter(plan, step);
-  else
-    emitMap(plan, step);
+  emitByTemplate(plan, step);
   return {};
 }
 

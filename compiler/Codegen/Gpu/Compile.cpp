@@ -4,6 +4,7 @@
 #include "compiler/Codegen/Gpu/Narrowing.h"
 #include "compiler/Codegen/Gpu/Templates.h"
 #include "compiler/Codegen/Host/ObjectEmitter.h"
+#include "compiler/Codegen/Kernel/Dispatch.h"
 #include "compiler/Core/Core.h"
 #include "runtime/Abi.h"
 
@@ -26,28 +27,6 @@ std::optional<GpuTarget> GpuTarget::find(StringRef name) {
                        .argumentBytes = 4096,
                        .units = units};
   return std::nullopt;
-}
-
-static void emitStep(GpuPlan &plan, const Step &step) {
-  Operation *anchor = step.chain.anchor;
-  if (step.kind == Step::Kind::Border)
-    emitBorder(plan, step);
-  else if (step.kind == Step::Kind::Copy)
-    emitMap(plan, step);
-  else if (isa_and_present<core::CompositeOp>(anchor))
-    emitAttention(plan, step);
-  else if (anchor && isContraction(anchor, plan.schedule.staging))
-    emitContraction(plan, step);
-  else if (anchor)
-    emitReduction(plan, step);
-  else if (step.tensor.getDefiningOp<core::ArgsortOp>())
-    emitArgsort(plan, step);
-  else if (step.tensor.getDefiningOp<core::ScanOp>())
-    emitScan(plan, step);
-  else if (step.tensor.getDefiningOp<core::ScatterOp>())
-    emitScatter(plan, step);
-  else
-    emitMap(plan, step);
 }
 
 /// At most: a tensor may take a buffer and an offset.
@@ -99,7 +78,7 @@ FailureOr<Generated> generateForGpu(ModuleOp module, const GpuTarget &target,
     auto emit = [&](Plan &plan, const Step &step) {
       size_t known = plan.program.interfaces.size();
       GpuPlan own{plan, target, backEnd};
-      emitStep(own, step);
+      emitByTemplate(own, step);
       for (const KernelInterface &kernel :
            ArrayRef(plan.program.interfaces).drop_front(known))
         if (!refused && !findObstacle(kernel, target).empty())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import torch
@@ -13,6 +13,7 @@ from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
 from taper.checking.pieces import Piece, Step
+from taper.dynamo.parts import with_members
 from taper.errors import Error
 from taper.importer.origins import origin_of
 
@@ -68,7 +69,7 @@ class TorchSteps:
         self.whole = self.cut(0, len(self.steps)) if self._is_random else given_whole
 
     def cut(self, begin: int, end: int) -> Piece:
-        inside = [each for node in self._nodes[begin:end] for each in _with_members(node)]
+        inside = [each for node in self._nodes[begin:end] for each in with_members(node)]
         members = set(inside)
         graph, holder = Graph(), torch.nn.Module()
         copies: dict[Node, Any] = {}
@@ -136,13 +137,6 @@ def _is_random(node: Node) -> bool:
 def _is_step(node: Node) -> bool:
     is_call = node.op == "call_function" and node.target is not operator.getitem
     return is_call and not _is_random(node)
-
-
-def _with_members(node: Node) -> Iterator[Node]:
-    yield node
-    for user in node.users:
-        if user.target is operator.getitem:
-            yield from _with_members(user)
 
 
 def _describe(node: Node) -> Step:
